@@ -1,0 +1,1 @@
+"""The five roles: the playbook and the LLM agents."""

@@ -1,0 +1,1 @@
+"""Deterministic rules and tuned kernels behind the five roles."""

@@ -1,0 +1,113 @@
+"""Every setting of a run, with its default."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from kernelopt.records.base import Record
+from kernelopt.records.patch import PATCH_KINDS, PatchKind
+from kernelopt.records.subject import Precision
+
+CONFIG_FORMAT = 1
+Role = Literal["analyzer", "profiler", "planner", "coder", "reviewer"]
+
+
+class SearchSettings(Record):
+    rounds: int = Field(5, ge=1)
+    plans: int = Field(4, ge=1)
+    tries: int = Field(4, ge=1)
+    patience: int = Field(2, ge=1)
+    beam_width: int = Field(4, ge=1)
+    exploration: float = Field(1.4, ge=0)
+    meltdown_after: int = Field(5, ge=1)
+    meltdown_window: int = Field(6, ge=1)
+    meltdown_distinct: int = Field(2, ge=1)
+    # False keeps the paper's plain rules for the beam, meltdown, tiers and memory.
+    sharper: bool = True
+    # The most configurations timed for one target.
+    variants: int = Field(12, ge=1)
+
+
+class GateSettings(Record):
+    seeds: int = Field(3, ge=1)
+    min_speedup: float = Field(1.01, ge=1)
+
+
+class LLMSettings(Record):
+    # A model's name, `handoff`, or None for the playbook alone.
+    model: str | None = None
+    base_url: str | None = None
+    roles: dict[Role, str] = {}
+    prompts: str | None = None
+    replay: str | None = None
+    tool_steps: int = Field(4, ge=0)
+    prompt_tokens: int = Field(12_000, ge=500)
+    reply_tokens: int = Field(8_000, ge=16)
+    temperature: float | None = None
+    timeout_s: float = Field(300, gt=0)
+    retries: int = Field(5, ge=0)
+    max_tokens: int | None = Field(None, ge=1)
+    max_cost_usd: float | None = Field(None, gt=0)
+    # Dollars per million input and output tokens, by model.
+    prices: dict[str, tuple[float, float]] = {}
+
+
+class MemorySettings(Record):
+    path: str | None = None
+    capacity: int = Field(100, ge=1)
+    store_speedup: float = Field(1.05, ge=1)
+    store_slowdown: float = Field(1.20, ge=1)
+    avoid_attempts: int = Field(3, ge=1)
+    avoid_rate: float = Field(0.30, ge=0, le=1)
+
+
+class WorkerSettings(Record):
+    # None takes one per core.
+    count: int | None = Field(None, ge=1)
+    timeout_s: float = Field(600, gt=0)
+    # For a job that runs one patch alone.
+    patch_timeout_s: float = Field(120, gt=0)
+    memory_gb: float | None = Field(None, gt=0)
+    sandbox: Literal["auto", "on", "off"] = "auto"
+
+
+class Switches(Record):
+    """Parts of the method, each of which can be turned off alone."""
+
+    memory: bool = True
+    meltdown: bool = True
+    ncu: bool = True
+    beam: bool = True
+    playbook: bool = True
+
+
+class Settings(Record):
+    format: int = CONFIG_FORMAT
+    model: str | None = None
+    batch_size: int | None = Field(None, ge=1)
+    dtype: Literal["float32", "float16", "bfloat16"] | None = None
+    autocast: Literal["float16", "bfloat16"] | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    out: str | None = None
+    effort: Literal["quick", "standard", "deep"] = "standard"
+    preset: Literal["paper"] | None = None
+    budget_s: float | None = Field(None, gt=0)
+    patches: tuple[PatchKind, ...] = PATCH_KINDS
+    precision: Precision = "same"
+    keep_vendor_calls: bool = False
+    as_built: bool = False
+    seed: int = 0
+    weights: str | None = None
+    inputs: str | None = None
+    shapes: dict[str, list[int]] = {}
+    matmul_tf32: bool | None = None
+    cudnn_tf32: bool | None = None
+    # The playbook's rules to use, by family. None takes all.
+    rules: list[str] | None = None
+    max_autotune: bool = True
+    search: SearchSettings = SearchSettings()
+    gates: GateSettings = GateSettings()
+    llm: LLMSettings = LLMSettings()
+    memory: MemorySettings = MemorySettings()
+    workers: WorkerSettings = WorkerSettings()
+    use: Switches = Switches()

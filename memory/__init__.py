@@ -1,0 +1,1 @@
+"""Experience kept across runs."""

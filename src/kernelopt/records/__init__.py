@@ -1,0 +1,1 @@
+"""Typed records that cross process and module boundaries. None of them imports torch."""

@@ -1,0 +1,66 @@
+"""What the four gates are given and what they answer."""
+
+from typing import Literal
+
+from kernelopt.records.base import Record
+from kernelopt.records.subject import Subject
+
+GATE_NAMES = {
+    1: "STATIC_VALIDATION",
+    2: "MULTI_SEED_CORRECTNESS",
+    3: "FLOAT64_FALLBACK_MODEL_LEVEL",
+    4: "PERFORMANCE_GATE",
+}
+GateStatus = Literal["passed", "failed", "skipped"]
+
+
+class GateResult(Record):
+    index: int
+    name: str
+    status: GateStatus
+    reason: str
+    # Gate 3 gives `rho`, `error` and `reference_error`; gate 4 `speedup` and `speedup_low`.
+    figures: dict[str, float] = {}
+    # The verdict of the paper's plain rule, where it was computed.
+    plain: GateStatus | None = None
+    notes: list[str] = []
+    # Ids of the patches at fault, where the gate can tell.
+    guilty: list[str] = []
+
+    @classmethod
+    def of(cls, index: int, status: GateStatus, reason: str, **more: object) -> "GateResult":
+        return cls.model_validate(
+            {"index": index, "name": GATE_NAMES[index], "status": status, "reason": reason, **more}
+        )
+
+
+class Submission(Record):
+    """A saved bundle, or a file with a `ModelNew`, to be judged against its subject."""
+
+    subject: Subject
+    bundle: str | None = None
+    candidate_file: str | None = None
+    gates: tuple[int, ...] = (1, 2, 3, 4)
+    # Seeds start here, so that a finalist meets inputs that the search never saw.
+    seed: int = 1000
+    # Timed beside the submission in gate 4: baseline modes by name, and other bundles by label.
+    baselines: list[str] = []
+    rivals: dict[str, str] = {}
+
+
+class Speed(Record):
+    """Paired, interleaved timings. Keys: `optimized`, `eager`, `default`, other modes, and rivals' labels."""
+
+    latency_ms: dict[str, float]
+    # Of `optimized` over each other key, and the lower 95% bound of that.
+    speedup: dict[str, float] = {}
+    speedup_low: dict[str, float] = {}
+    triton_share: float | None = None
+
+
+class Verdict(Record):
+    accepted: bool
+    gates: list[GateResult]
+    speed: Speed | None = None
+    # Why the reference is weak evidence: constant, random, stateful, passes with zeros, not finite.
+    proves_nothing: list[str] = []

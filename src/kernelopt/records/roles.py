@@ -1,0 +1,107 @@
+"""What each of the five roles reads. The playbook and the LLM agents get the same."""
+
+from typing import Protocol
+
+from kernelopt.records.aten import AtenGraph
+from kernelopt.records.base import Record
+from kernelopt.records.blocks import Profile
+from kernelopt.records.patch import PATCH_KINDS, Patch, PatchKind
+from kernelopt.records.search import Attempt, Candidate, Diagnosis, Draft, Guideline, Plan, Review, Target
+from kernelopt.records.subject import Machine, Subject
+
+
+class Capture(Record):
+    """The subject as Dynamo and the device show it."""
+
+    machine: Machine
+    graphs: list[AtenGraph]
+    eager_ms: float
+    peak_bytes: int = 0
+    # Whether the user's settings let float32 matmuls and convolutions use TF32.
+    matmul_tf32: bool = False
+    cudnn_tf32: bool = False
+
+
+class Brief(Record):
+    """What every role is told."""
+
+    subject: Subject
+    capture: Capture
+    round: int = 1
+    kinds: tuple[PatchKind, ...] = PATCH_KINDS
+    keep_vendor_calls: bool = False
+
+
+class AnalyzerInput(Record):
+    brief: Brief
+    best: Candidate
+    # Found from structure, with times and floors. The analyzer ranks them and may cut regions of its own.
+    targets: list[Target]
+
+
+class Analysis(Record):
+    targets: list[Target]
+    fusible_groups: list[list[str]] = []
+    summary: str = ""
+
+
+class ProfilerInput(Record):
+    brief: Brief
+    best: Candidate
+    targets: list[Target]
+    profile: Profile
+
+
+class PlannerInput(Record):
+    brief: Brief
+    # Highest UCB score first.
+    beam: list[Candidate]
+    best: Candidate
+    analysis: Analysis
+    diagnoses: list[Diagnosis]
+    attempts: list[Attempt] = []
+    guidelines: list[Guideline] = []
+    banned: list[str] = []
+    # How many meltdowns have forced a replan so far.
+    replans: int = 0
+    count: int = 4
+
+
+class CoderInput(Record):
+    brief: Brief
+    plan: Plan
+    parent: Candidate
+    diagnoses: list[Diagnosis] = []
+    # Earlier tries at this plan, oldest first: the last holds the error to fix.
+    tries: list[Attempt] = []
+    # Patches that passed, for the same targets where there are any.
+    examples: list[Patch] = []
+    guidelines: list[Guideline] = []
+
+
+class ReviewerInput(Record):
+    brief: Brief
+    attempt: Attempt
+    parent: Candidate
+
+
+class Roles(Protocol):
+    """The five roles. Calls may come from several threads, and again with the same input after a resume."""
+
+    def analyze(self, given: AnalyzerInput) -> Analysis: ...
+    def diagnose(self, given: ProfilerInput) -> list[Diagnosis]: ...
+    def plan(self, given: PlannerInput) -> list[Plan]: ...
+    def code(self, given: CoderInput) -> Draft: ...
+    def review(self, given: ReviewerInput) -> Review: ...
+
+
+class ReplyPending(Exception):
+    """A role wrote a hand-off request and waits for its reply."""
+
+    def __init__(self, request: str) -> None:
+        super().__init__(request)
+        self.request = request
+
+
+class BudgetSpent(Exception):
+    """A role can't make another call within the token or money budget."""

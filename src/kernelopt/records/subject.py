@@ -1,0 +1,43 @@
+"""The model under optimization and the machine it runs on."""
+
+from typing import Literal
+
+from kernelopt.records.base import Record
+
+Precision = Literal["same", "tf32", "bf16"]
+Device = Literal["cpu", "cuda"]
+
+
+class Subject(Record):
+    """All that a worker needs to build the same model and inputs again."""
+
+    model: str
+    device: Device = "cpu"
+    batch_size: int | None = None
+    dtype: str | None = None
+    autocast: str | None = None
+    precision: Precision = "same"
+    as_built: bool = False
+    seed: int = 0
+    weights: str | None = None
+    inputs: str | None = None
+    sizes: dict[str, int] = {}
+    # The caller's own float32 settings. None keeps PyTorch's default.
+    matmul_tf32: bool | None = None
+    cudnn_tf32: bool | None = None
+
+
+class Machine(Record):
+    """A device, its limits, and the ceilings measured on it."""
+
+    device: Device
+    name: str
+    versions: dict[str, str] = {}
+    arch: int = 90
+    multiprocessors: int = 132
+    shared_memory_bytes: int = 232448
+    l2_bytes: int = 0
+    memory_bytes: int = 0
+    bandwidth_gb_s: float | None = None
+    # By arithmetic: float32, tf32, float16, bfloat16.
+    peak_tflops: dict[str, float] = {}

@@ -1,0 +1,1 @@
+"""What a bundle needs when it is loaded: the backend, patches and CUDA graph replay."""

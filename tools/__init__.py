@@ -1,0 +1,1 @@
+"""What the roles and gates measure with."""

@@ -1,0 +1,1 @@
+"""Triton kernels that the playbook builds patches from. Each needs only torch and triton."""

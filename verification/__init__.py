@@ -1,0 +1,1 @@
+"""The four gates and their subgraph."""
