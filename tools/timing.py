@@ -1,0 +1,204 @@
+"""Timings. Each function makes its first call unlocked, since that may compile, then takes the device lock."""
+
+import functools
+import gc
+import math
+import random
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from time import perf_counter
+from typing import Any
+
+import torch
+from torch.profiler import ProfilerActivity, profile
+
+from kernelopt.records.blocks import KernelProfile
+from kernelopt.tools import gpu
+
+Call = Callable[[], object]
+Device = str | torch.device
+
+# torch.compile's CUDA graph modes run, record and only then replay.
+WARM_CALLS = 3
+# Above this, launch overhead and the L2 cache are lost in the kernel's own time.
+LONG_KERNEL_US = 1000.0
+
+
+def _on_gpu(device: Device) -> bool:
+    return torch.device(device).type == "cuda"
+
+
+def synchronizer(device: Device) -> Call:
+    """Waits for every stream of the device, so work on a side stream is counted."""
+    return torch.cuda.synchronize if _on_gpu(device) else lambda: None
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """The device lock, without Python's garbage collector, whose pauses belong to no call."""
+    collecting = gc.isenabled()
+    with gpu.exclusive():
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collecting:
+                gc.enable()
+
+
+def mean_ms(call: Call, synchronize: Call, repeats: int = 1) -> float:
+    """The mean of calls that each wait for the device. The caller holds the lock."""
+    synchronize()
+    start = perf_counter()
+    for _ in range(repeats):
+        call()
+        synchronize()
+    return (perf_counter() - start) * 1e3 / repeats
+
+
+def warm_ms(call: Call, synchronize: Call) -> float:
+    """Warms a call that has run once, and estimates its time."""
+    return max(1e-4, min(mean_ms(call, synchronize) for _ in range(WARM_CALLS - 1)))
+
+
+def latency_ms(call: Call, device: Device, *, budget_s: float = 0.1) -> float:
+    """The median of at least five synchronized calls."""
+    synchronize = synchronizer(device)
+    call()
+    with alone():
+        count = min(1000, max(5, int(budget_s * 1e3 / warm_ms(call, synchronize))))
+        return statistics.median(mean_ms(call, synchronize) for _ in range(count))
+
+
+def paired(
+    calls: Mapping[str, Call],
+    device: Device,
+    *,
+    rounds: int = 15,
+    block_ms: float = 2.0,
+    budget_s: float = 1.0,
+) -> dict[str, list[float]]:
+    """Milliseconds per call, one value a round. Each round times every call, in a new random order.
+
+    Slow calls get fewer rounds, at least five, to stay near the budget.
+    """
+    synchronize = synchronizer(device)
+    for call in calls.values():
+        call()
+    samples: dict[str, list[float]] = {label: [] for label in calls}
+    order = random.Random()
+    with alone():
+        estimates = {label: warm_ms(call, synchronize) for label, call in calls.items()}
+        repeats = {label: math.ceil(block_ms / estimate) for label, estimate in estimates.items()}
+        round_ms = sum(estimates[label] * repeats[label] for label in calls)
+        for _ in range(min(rounds, max(5, int(budget_s * 1e3 / round_ms)))):
+            for label in order.sample(list(calls), len(calls)):
+                if repeats[label] > 1:
+                    # The first call after another model's pays for cold caches.
+                    calls[label]()
+                samples[label].append(mean_ms(calls[label], synchronize, repeats[label]))
+    return samples
+
+
+def _event_us(call: Call) -> float:
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    start.record()
+    call()
+    end.record()
+    torch.cuda.synchronize()
+    return start.elapsed_time(end) * 1e3
+
+
+def l2_evictor() -> Call:
+    """Reads twice the L2 cache's size. Writing would leave dirty lines for the timed kernel to pay for."""
+    size = torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size
+    rows = torch.empty(max(1, size // 8192), 4096, dtype=torch.float32, device="cuda")
+    largest = rows.new_empty(len(rows))
+    return lambda: torch.amax(rows, dim=1, out=largest)
+
+
+@functools.cache
+def _capture_stream() -> torch.cuda.Stream:
+    # One for the process: cuBLAS keeps a workspace for every stream that it has seen.
+    return torch.cuda.Stream()
+
+
+def _captured(calls: Sequence[Call]) -> torch.cuda.CUDAGraph:
+    graph = torch.cuda.CUDAGraph()
+    torch.cuda.synchronize()
+    with torch.cuda.stream(_capture_stream()):
+        for call in dict.fromkeys(calls):
+            call()
+        torch.cuda.synchronize()
+        graph.capture_begin()
+        try:
+            for call in calls:
+                call()
+        finally:
+            graph.capture_end()
+    return graph
+
+
+def isolated_us(fn: Callable[..., object], args: Sequence[Any], device: Device) -> float:
+    """Device time of `fn(*args)` from a cold L2 cache, without launch overhead.
+
+    It replays a CUDA graph of evictions and calls, and takes off a graph of the evictions alone. So `fn` must
+    not synchronize.
+    """
+    call = functools.partial(fn, *args)
+    if not _on_gpu(device):
+        return latency_ms(call, device, budget_s=0.02) * 1e3
+    call()
+    evict = l2_evictor()
+    with alone():
+        evict()
+        estimate = _event_us(call)
+        if estimate > LONG_KERNEL_US:
+            times = []
+            for _ in range(3):
+                # Untimed work ahead of the call hides its launch.
+                for _ in range(4):
+                    evict()
+                times.append(_event_us(call))
+            return statistics.median(times)
+        repeats = min(10, math.ceil(LONG_KERNEL_US / max(estimate, 1.0)))
+        both, empty = _captured([evict, call] * repeats + [evict]), _captured([evict] * (repeats + 1))
+        differences = [_event_us(both.replay) - _event_us(empty.replay) for _ in range(6)]
+        return max(0.1, statistics.median(differences[1:]) / repeats)
+
+
+@functools.cache
+def _start_profiler(activity: ProfilerActivity) -> None:
+    """The first profile of a process takes seconds to start, which must not happen under the lock."""
+    with profile(activities=[activity]):
+        pass
+
+
+def kernel_times(call: Call, device: Device, *, calls: int = 3) -> list[KernelProfile]:
+    """Each device kernel's total time in one call, longest first. On the CPU, each operator's own time."""
+    on_gpu, synchronize = _on_gpu(device), synchronizer(device)
+    activity = ProfilerActivity.CUDA if on_gpu else ProfilerActivity.CPU
+    call()
+    _start_profiler(activity)
+    with alone():
+        warm_ms(call, synchronize)
+        with profile(activities=[activity]) as trace:
+            mean_ms(call, synchronize, calls)
+    durations: dict[str, list[float]] = defaultdict(list)
+    for event in trace.events():
+        if not on_gpu:
+            durations[event.name].append(event.self_cpu_time_total)
+        elif event.device_type == torch.autograd.DeviceType.CUDA and not event.is_user_annotation:
+            durations[event.name].append(event.time_range.elapsed_us())
+    kernels = [
+        KernelProfile(
+            name=name,
+            duration_us=sum(times) / calls,
+            launches=max(1, round(len(times) / calls)),
+            source="torch.profiler",
+        )
+        for name, times in durations.items()
+    ]
+    return sorted(kernels, key=lambda kernel: -kernel.duration_us)
