@@ -1,0 +1,99 @@
+import pytest
+import torch
+
+from kernelopt.tools.triton_compile import dry_run, interpreting
+
+triton = pytest.importorskip("triton")
+tl = pytest.importorskip("triton.language")
+libdevice = pytest.importorskip("triton.language.extra.libdevice")
+
+
+@triton.jit
+def _larger(a, b):
+    return tl.where((a > b) | (a != a), a, b)
+
+
+@triton.jit
+def row_figures(x, out, n, scale, BLOCK: tl.constexpr):
+    total = tl.zeros([BLOCK], tl.float32)
+    for start in range(0, n, BLOCK):
+        at = start + tl.arange(0, BLOCK)
+        total += libdevice.tanh(tl.load(x + at, at < n, other=0.0) * scale)
+    tl.store(out, total.sum())
+    first = tl.load(x + tl.arange(0, BLOCK))
+    tl.store(out + 1, tl.reduce(first, 0, _larger))
+    tl.store(out + 2 + tl.arange(0, BLOCK), tl.associative_scan(first, 0, _larger))
+
+
+@triton.jit
+def product(a, b, out, PRECISION: tl.constexpr, N: tl.constexpr = 32):
+    at = tl.arange(0, N)[:, None] * N + tl.arange(0, N)[None, :]
+    tl.store(out + at, tl.dot(tl.load(a + at), tl.load(b + at), input_precision=PRECISION))
+
+
+@triton.jit
+def clipped_sum(a, b, out, n, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(out + at, tl.maximum(tl.load(a + at, at < n) + tl.load(b + at, at < n), 0.0), at < n)
+
+
+def test_a_kernel_interprets_then_compiles_then_interprets():
+    x, out = torch.randn(50, generator=torch.manual_seed(0)), torch.zeros(18)
+    expected = torch.cat([(x * 0.5).tanh().sum()[None], x[:16].max()[None], x[:16].cummax(0).values])
+    for _ in range(2):
+        with interpreting():
+            row_figures[(1,)](x, out, 50, 0.5, 16)
+        torch.testing.assert_close(out, expected)
+        (resources,) = dry_run(lambda: row_figures[(1,)](x, out.zero_(), 50, 0.5, 16, num_warps=2))
+        assert (resources.name, resources.num_warps, resources.spill_bytes) == ("row_figures", 2, 0)
+        assert 8 <= resources.registers <= 64
+        assert not out.any()
+
+
+def test_bfloat16_is_added_and_multiplied_as_on_a_gpu():
+    a, b = torch.randn(2, 32, 32, generator=torch.manual_seed(0)).bfloat16()
+    summed, multiplied = torch.empty_like(a), torch.empty(32, 32)
+    with interpreting():
+        clipped_sum[(1,)](a, b, summed, 1024, 1024)
+        product[(1,)](a, b, multiplied, "tf32")
+    assert torch.equal(summed, (a + b).relu())
+    torch.testing.assert_close(multiplied, a.float() @ b.float())
+
+
+def test_maximum_swallows_nan_as_on_a_gpu():
+    a, out = torch.tensor([torch.nan, 1.0]), torch.empty(2)
+    with interpreting():
+        clipped_sum[(1,)](a, a, out, 2, 2)
+    assert out.tolist() == [0.0, 2.0]
+
+
+@pytest.mark.parametrize(("precision", "lossy"), [("tf32", True), ("tf32x3", False), ("ieee", False)])
+def test_tf32_shows_in_the_values_and_in_the_report(precision, lossy):
+    a, b, out = torch.randn(3, 32, 32, generator=torch.manual_seed(0))
+    with interpreting():
+        product[(1,)](a, b, out, precision)
+    assert bool((out - a @ b).abs().max() > 1e-3) == lossy
+    assert dry_run(lambda: product[(1,)](a, b, out, precision))[0].uses_tf32 == lossy
+
+
+def test_a_float16_product_is_not_tf32_and_takes_shared_memory():
+    a = torch.empty(32, 32, dtype=torch.float16)
+    (resources,) = dry_run(lambda: product[(1,)](a, a, a, "tf32"))
+    assert not resources.uses_tf32
+    assert resources.shared_memory_bytes >= a.nbytes
+
+
+def test_alignment_specializes_as_in_a_real_launch():
+    a = torch.empty(2048)
+
+    def launches():
+        for operand in (a, a, a[1:]):
+            clipped_sum[(1,)](operand, operand, operand, 1024, 1024, num_warps=1)
+
+    assert len(dry_run(launches)) == 2
+
+
+def test_spills_are_reported():
+    a = torch.empty(2048)
+    (resources,) = dry_run(lambda: clipped_sum[(1,)](a, a, a, 2048, 2048, num_warps=1, maxnreg=24))
+    assert resources.spill_bytes > 0

@@ -1,0 +1,130 @@
+"""Triton's interpreter, switched on for a while in a process that can also compile.
+
+`TRITON_INTERPRET` is read when a kernel is defined, Triton's own library included, so it can't be
+switched. Here kernels stay ordinary `JITFunction`s, and only their launches and calls are redirected.
+This module imports Triton: reach it through `triton_compile.interpreting`.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import triton.language as tl
+from triton.runtime import interpreter
+from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import JITFunction
+
+from kernelopt.tools import interpreter_numerics
+
+_LANGUAGE = SimpleNamespace(__globals__={"tl": tl, "core": tl.core})
+_patch_tensor = interpreter._patch_lang_tensor
+_reduce = interpreter.ReduceOps.apply_impl
+_convert_argument = interpreter._implicit_cvt
+
+
+@functools.cache
+def _interpreted(function: Callable[..., Any]) -> Any:
+    return interpreter.InterpretedFunction(function)
+
+
+def _launch(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
+    # Triton's library calls `core.*`, which a launch leaves unpatched unless the kernel's file imports it.
+    scope = interpreter._patch_lang(_LANGUAGE)
+    try:
+        with np.errstate(all="ignore"):
+            sized = (lambda meta: tuple(grid(meta))) if callable(grid) else tuple(grid or ())
+            _interpreted(kernel.fn).run(*args, grid=sized, warmup=warmup, **kwargs)
+    finally:
+        scope.restore()
+
+
+def _call(kernel: Any, *args: Any, **kwargs: Any) -> Any:
+    return _interpreted(kernel.fn).rewrite()(*args, **kwargs)
+
+
+def _bind(kernel: Any, instance: Any, owner: Any = None) -> Any:
+    """Makes `x.sum()` a method call, as the compiler does."""
+    return functools.partial(kernel, instance) if isinstance(instance, tl.tensor) else kernel
+
+
+def _first_config(tuner: Any, *args: Any, **kwargs: Any) -> Any:
+    return tuner.fn.run(*args, **kwargs, **tuner.configs[0].all_kwargs())
+
+
+def _patch_tensor_for_any_numpy(tensor: Any, scope: Any) -> None:
+    _patch_tensor(tensor, scope)
+    # NumPy 2.4 refuses int() of a one-element vector, which is how loop bounds are held.
+    scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, bool | float):
+        kind, numpy_kind = (tl.int1, np.bool_) if isinstance(value, bool) else (tl.float32, np.float32)
+        return tl.tensor(interpreter.TensorHandle(np.array([value], dtype=numpy_kind), kind), kind)
+    return _convert_argument(value)
+
+
+def _combined(operation: Any, kinds: list[Any], left: list[Any], right: list[Any]) -> list[Any]:
+    """The combine function on whole arrays. Triton's own fallback calls it once per element."""
+    size = left[0].size
+    padded = 1 << (size - 1).bit_length()
+    tensors = [
+        operation.to_tensor(np.resize(array, padded), kind)
+        for array, kind in zip(left + right, kinds + kinds, strict=True)
+    ]
+    results = operation.combine_fn(*tensors)
+    results = results if isinstance(results, tuple) else (results,)
+    return [np.resize(result.handle.data, size).reshape(left[0].shape) for result in results]
+
+
+def _tree_reduce(operation: Any, inputs: Any) -> Any:
+    inputs, axis = operation.unravel(inputs, operation.axis)
+    kinds = [tensor.dtype for tensor in inputs]
+    arrays = [np.moveaxis(tensor.handle.data, axis, 0) for tensor in inputs]
+    while len(arrays[0]) > 1:
+        arrays = _combined(operation, kinds, [a[0::2] for a in arrays], [a[1::2] for a in arrays])
+    arrays = [np.moveaxis(array, 0, axis) if operation.keep_dims else array[0] for array in arrays]
+    return [operation.to_tensor(array, kind) for array, kind in zip(arrays, kinds, strict=True)]
+
+
+def _any_reduce(operation: Any, inputs: Any) -> Any:
+    # The built-in shortcuts would add and compare bfloat16's bits as integers.
+    return _tree_reduce(operation, inputs) if inputs[0].dtype == tl.bfloat16 else _reduce(operation, inputs)
+
+
+def _doubling_scan(operation: Any, inputs: Any) -> Any:
+    kinds = [tensor.dtype for tensor in inputs]
+    arrays = [np.moveaxis(tensor.handle.data, operation.axis, 0) for tensor in inputs]
+    step = 1
+    while step < len(arrays[0]):
+        tails = _combined(operation, kinds, [a[:-step] for a in arrays], [a[step:] for a in arrays])
+        arrays = [np.concatenate([array[:step], tail]) for array, tail in zip(arrays, tails, strict=True)]
+        step *= 2
+    return [
+        operation.to_tensor(np.moveaxis(array, 0, operation.axis), kind)
+        for array, kind in zip(arrays, kinds, strict=True)
+    ]
+
+
+@contextmanager
+def redirected() -> Iterator[None]:
+    replacements = [
+        (JITFunction, "run", _launch),
+        (JITFunction, "__call__", _call),
+        (JITFunction, "__get__", _bind),
+        (Autotuner, "run", _first_config),
+        (interpreter, "_patch_lang_tensor", _patch_tensor_for_any_numpy),
+        (interpreter, "_implicit_cvt", _argument),
+        (interpreter.ReduceOps, "apply_impl", _any_reduce),
+        (interpreter.ReduceOps, "generic_reduce", _tree_reduce),
+        (interpreter.ScanOps, "generic_scan", _doubling_scan),
+        *interpreter_numerics.replacements(),
+    ]
+    with ExitStack() as stack:
+        for owner, name, value in replacements:
+            stack.enter_context(patch.object(owner, name, value, create=True))
+        yield
