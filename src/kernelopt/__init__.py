@@ -1,1 +1,18 @@
 """KernelOPT makes a PyTorch model faster than torch.compile does, and proves it equally accurate."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kernelopt.runtime.loading import load
+
+__all__ = ["load", "optimize"]
+
+# Imported on first use: the command line starts without torch, and loading a bundle without LangGraph.
+_HOMES = {"load": "kernelopt.runtime.loading", "optimize": "kernelopt.api"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'kernelopt' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,0 +1,83 @@
+"""What a bundle's `manifest.json` holds."""
+
+from kernelopt.records.aten import Region
+from kernelopt.records.base import Record
+from kernelopt.records.gates import GateResult
+from kernelopt.records.patch import PatchKind
+from kernelopt.records.subject import Subject
+
+BUNDLE_FORMAT = 1
+
+
+class Identity(Record):
+    """A model's structure: its modules and the shapes of its state, without the values."""
+
+    name: str
+    structure: str
+
+
+class Leaf(Record):
+    """One input of a call. A tensor has a shape; of anything else `kind` holds the value."""
+
+    kind: str
+    shape: tuple[int, ...] | None = None
+    order: tuple[int, ...] | None = None
+
+    def __str__(self) -> str:
+        return self.kind if self.shape is None else f"{self.kind}{list(self.shape)}"
+
+
+class Call(Record):
+    """What must be equal for two calls to run the same code."""
+
+    nesting: str
+    leaves: tuple[Leaf, ...]
+    training: bool = False
+    autocast: str | None = None
+
+    def __str__(self) -> str:
+        mode = "training" if self.training else "eval"
+        autocast = f" under {self.autocast} autocast" if self.autocast else ""
+        return f"({', '.join(map(str, self.leaves))}) in {mode} mode{autocast}"
+
+
+class Coverage(Record):
+    """A call that the bundle serves, and the ids of the patches that serve it."""
+
+    call: Call
+    patches: list[str]
+    subject: Subject | None = None
+
+
+class Evidence(Record):
+    """One passage through the gates, on one card and torch version."""
+
+    device: str
+    torch: str
+    gates: list[GateResult]
+    latency_ms: dict[str, float] = {}
+
+
+class PatchEntry(Record):
+    file: str
+    id: str
+    kind: PatchKind
+    fingerprint: str
+    description: str
+    family: str
+    author: str
+    region: Region | None = None
+    replaces_vendor: list[str] = []
+    any_size: bool = False
+
+
+class Manifest(Record):
+    format: int = BUNDLE_FORMAT
+    # Of everything below but the evidence.
+    digest: str = ""
+    model: Identity
+    covers: list[Coverage]
+    # Serves the sizes between those of `covers`. Its call is the one that was verified.
+    between: Coverage | None = None
+    patches: list[PatchEntry] = []
+    evidence: list[Evidence] = []

@@ -1,0 +1,80 @@
+"""What can be read from a patch's or a kernel's source without running it."""
+
+import ast
+from typing import Any
+
+from kernelopt.records.base import digest
+from kernelopt.records.patch import Patch
+
+
+def constants(source: str) -> dict[str, Any]:
+    """The literals that a file assigns at its top level. `dict(a=1)` counts as one."""
+    found = {}
+    for statement in ast.parse(source).body:
+        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value is not None:
+            target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
+            try:
+                found[ast.unparse(target)] = ast.literal_eval(_DictCalls().visit(statement.value))
+            except (ValueError, TypeError):
+                found.pop(ast.unparse(target), None)
+    return found
+
+
+class _DictCalls(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if ast.unparse(node.func) != "dict" or node.args:
+            return node
+        return ast.Dict(
+            [ast.Constant(item.arg) for item in node.keywords], [item.value for item in node.keywords]
+        )
+
+
+def imports_triton(source: str) -> bool:
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = (
+                [node.module or ""]
+                if isinstance(node, ast.ImportFrom)
+                else [alias.name for alias in node.names]
+            )
+            if any(name.split(".")[0] == "triton" for name in names):
+                return True
+    return False
+
+
+def variants(patch: Patch, limit: int) -> list[Patch]:
+    """One patch per entry of `CONFIGS`. One without any, or that ends in its choice, stands alone."""
+    try:
+        configs = constants(patch.source).get("CONFIGS")
+    except (SyntaxError, ValueError, RecursionError):
+        return [patch]
+    if not isinstance(configs, list | tuple) or not configs or chosen_config(patch):
+        return [patch]
+    body = patch.source.rstrip()
+    return [
+        patch.model_copy(update={"source": f"{body}\n\n\nCONFIG = {config!r}\n"})
+        for config in configs[:limit]
+    ]
+
+
+def chosen_config(patch: Patch) -> str:
+    """The literal on a variant's last line, or nothing."""
+    name, _, value = patch.source.rstrip().rpartition("\n")[2].partition(" = ")
+    return value if name == "CONFIG" and value.startswith("{") else ""
+
+
+def kernel_fingerprint(source: str) -> str:
+    """Identifies an Inductor kernel by its code and argument types, without its name or tuning hints."""
+    functions = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
+    signatures = [
+        ast.unparse(value)
+        for decorator in functions[-1].decorator_list
+        for node in ast.walk(decorator)
+        if isinstance(node, ast.Dict)
+        for key, value in zip(node.keys, node.values, strict=True)
+        if isinstance(key, ast.Constant) and key.value == "signature"
+    ]
+    functions[-1].name = "kernel"
+    for function in functions:
+        function.decorator_list = []
+    return digest([ast.unparse(function) for function in functions], signatures)

@@ -1,0 +1,205 @@
+"""The torch.compile backend that stitches patches into a model."""
+
+import functools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+import torch
+from torch import fx
+
+from kernelopt.errors import FallbackWarning, InputError, PatchError, UncoveredCallError
+from kernelopt.records.aten import GraphIndex
+from kernelopt.records.matching import match_patches
+from kernelopt.records.patch import Patch
+from kernelopt.records.sources import constants
+from kernelopt.runtime import torch_internals as internals
+from kernelopt.runtime.bundle import read_bundle
+from kernelopt.runtime.calls import unverified_here
+from kernelopt.runtime.launcher import Launcher, Shared
+from kernelopt.runtime.rewriting import rewrite
+from kernelopt.runtime.swapping import swap_kernels
+from kernelopt.runtime.tracing import Traced, entry_point, may_draw, try_trace
+
+
+class Backend:
+    """Graph patches go in before Inductor, kernel patches into its output, dispatch patches around it."""
+
+    def __init__(
+        self, patches: Sequence[Patch], shared: Shared | None = None, entry: CodeType | None = None
+    ) -> None:
+        self.patches = list(patches)
+        self.shared = shared or Shared()
+        self.applied: set[str] = set()
+        self.sources: list[str] = []
+        self.modules: list[ModuleType] = []
+        self.graphs = 0
+        self.unmatched = 0
+        # Set when one graph is all that `entry` does.
+        self.whole: Launcher | None = None
+        self._entry = entry
+
+    def __call__(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        tracked = any(isinstance(value, torch.Tensor) and value.requires_grad for value in inputs)
+        training = tracked and torch.is_grad_enabled()
+        patches = [] if training else self.patches
+        applied: set[str] = set()
+
+        def on_compiled(source: str, live: ModuleType) -> None:
+            self.sources.append(source)
+            self.modules.append(live)
+            applied.update(swap_kernels(source, live, patches))
+
+        needed = any(patch.kind != "kernel" for patch in patches) or may_draw(module)
+        traced = try_trace(module, inputs) if needed and not training else None
+        if traced is None:
+            run = internals.inductor_compile(module, inputs, on_compiled, {})
+        else:
+            run = self._compile(module, inputs, traced, on_compiled, applied)
+        self.applied |= applied
+        self.graphs += 1
+        self.unmatched += not applied
+        return run
+
+    def _compile(
+        self,
+        module: fx.GraphModule,
+        inputs: Sequence[Any],
+        traced: Traced,
+        on_compiled: internals.OnCompiled,
+        applied: set[str],
+    ) -> Callable[..., Any]:
+        whole = self._entry is not None and internals.is_whole_call(module, self._entry)
+        fingerprint = None if traced.symbolic else traced.graph.fingerprint
+        dispatch = [
+            patch for patch in self.patches if patch.kind == "dispatch" and patch.fingerprint == fingerprint
+        ]
+        options = {name: value for patch in dispatch for name, value in constants(patch.source).items()}
+        # Eager's own generator, so that a seed gives the numbers that the gates compare against.
+        inductor = options.get("INDUCTOR", {}) | ({"fallback_random": True} if traced.random else {})
+        if options.get("REPLAY"):
+            _check_replayable(traced, inputs)
+        matches = match_patches(GraphIndex(traced.graph), self.patches, any_size=traced.symbolic)
+        applied.update(patch.id for patch in [*dispatch, *(match.patch for match in matches)])
+        rewritten, compiled = None, None
+        if matches:
+            with internals.without_autocast():
+                rewritten = rewrite(traced, matches, inputs)
+                values = internals.fakes([*(inputs[at] for at in rewritten.kept), *rewritten.folded])
+                weights = [new for new, at in enumerate(rewritten.kept) if at in traced.weights]
+                weights += range(len(rewritten.kept), len(values))
+                if not options.get("EAGER"):
+                    compiled = internals.inductor_compile(
+                        rewritten.module, values, on_compiled, inductor, weights
+                    )
+        elif not options.get("EAGER"):
+            compiled = internals.inductor_compile(module, inputs, on_compiled, inductor)
+        compiled = compiled or (rewritten.module if rewritten else module).forward
+        if rewritten is None and not options.get("REPLAY"):
+            return compiled
+        launcher = Launcher(compiled, traced, rewritten, inputs, bool(options.get("REPLAY")), self.shared)
+        if whole:
+            self.whole = launcher
+        return launcher
+
+
+def _check_replayable(traced: Traced, inputs: Sequence[Any]) -> None:
+    if not all(value.is_cuda for value in inputs if isinstance(value, torch.Tensor)):
+        raise PatchError("REPLAY needs every input of the graph on the GPU")
+    if set(traced.changed) - set(traced.weights):
+        raise PatchError("REPLAY can't serve a graph that changes its inputs")
+
+
+class Stitched:
+    """A model compiled with patches. Call it like the model."""
+
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        patches: Sequence[Patch],
+        shared: Shared | None = None,
+        dynamic: bool | None = False,
+    ) -> None:
+        entry = entry_point(model)
+        self.backend = Backend(patches, shared, entry.__code__)
+        self.applied, self.sources, self.modules = (
+            self.backend.applied,
+            self.backend.sources,
+            self.backend.modules,
+        )
+        self._compiled = torch.compile(entry, backend=self.backend, dynamic=dynamic)
+        self._warm = False
+        # The launcher that can start early, and where its activations are among the call's inputs.
+        self._early: tuple[Launcher, list[int]] | None = None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.call(internals.tree_leaves((args, kwargs)), args, kwargs)
+
+    def call(self, leaves: Sequence[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """`leaves` are the flattened arguments, which must keep the first call's shapes."""
+        if not self._warm:
+            return self._first_call(leaves, args, kwargs)
+        if self._early is None:
+            return self._compiled(*args, **kwargs)
+        launcher, positions = self._early
+        with self.backend.shared.lane.lock:
+            if launcher is self.backend.whole:
+                launcher.start_early([leaves[at] for at in positions])
+            try:
+                return self._compiled(*args, **kwargs)
+            finally:
+                launcher.end_early()
+                if launcher is not self.backend.whole:
+                    self._learn(leaves)
+
+    def _first_call(self, leaves: Sequence[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        # After a graph break, Dynamo counts every backend's code against the model's own functions.
+        limits = internals.dynamo_settings(recompile_limit=1024, accumulated_recompile_limit=16384)
+        with self.backend.shared.lane.lock, limits, internals.backend_errors_unwrapped():
+            result = self._compiled(*args, **kwargs)
+            self._learn(leaves)
+            self._warm = True
+        return result
+
+    def _learn(self, leaves: Sequence[Any]) -> None:
+        launcher, ids = self.backend.whole, list(map(id, leaves))
+        ready = launcher and launcher.can_start_early and set(launcher.activation_ids) <= set(ids)
+        self._early = (
+            (launcher, [ids.index(key) for key in launcher.activation_ids]) if launcher and ready else None
+        )
+
+
+def stitch(model: Callable[..., Any], patches: Sequence[Patch]) -> Stitched:
+    return Stitched(model, patches)
+
+
+def kernelopt_backend(
+    module: fx.GraphModule, inputs: Sequence[Any], options: Mapping[str, Any] | None = None, **_: Any
+) -> Callable[..., Any]:
+    """`torch.compile(model, backend="kernelopt", options={"bundle": path, "strict": False})`."""
+    if not options or "bundle" not in options:
+        raise InputError('the kernelopt backend needs a bundle: pass options={"bundle": "runs/NAME/bundle"}')
+    path = Path(options["bundle"]).expanduser().resolve()
+    bundle = read_bundle(path)
+    device = "cuda" if any(isinstance(value, torch.Tensor) and value.is_cuda for value in inputs) else "cpu"
+    problem = unverified_here(bundle, device)
+    # Sizes between the verified ones are known only to `kernelopt.load`, which sees the whole call.
+    symbolic = any(isinstance(value, torch.SymInt) for value in inputs)
+    backend = Backend([] if problem or symbolic else bundle.patches)
+    run = backend(module, inputs)
+    if bundle.patches and backend.unmatched:
+        problem = (
+            problem
+            or f"a graph matches nothing in {path}: its shapes, dtypes or mode differ, or it needs gradients"
+        )
+        if options.get("strict"):
+            raise UncoveredCallError(problem)
+        _warn_once(bundle.manifest.digest, f"{problem}. It is compiled without patches.")
+    return run
+
+
+@functools.cache
+def _warn_once(bundle: str, message: str) -> None:
+    warnings.warn(message, FallbackWarning, stacklevel=2)

@@ -1,0 +1,114 @@
+"""Telling models, calls and machines apart, so that a bundle serves only what it was verified for."""
+
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from kernelopt.records.base import digest
+from kernelopt.records.bundle import Call, Identity, Leaf
+from kernelopt.runtime.bundle import Bundle
+from kernelopt.runtime.layouts import order_of
+
+_PLAIN = (type(None), bool, int, float, str, torch.dtype, torch.device)
+
+
+def identity(model: torch.nn.Module) -> Identity:
+    modules = [(name, type(module).__name__) for name, module in model.named_modules() if name]
+    state = [
+        (name, list(tensor.shape)) for name, tensor in [*model.named_parameters(), *model.named_buffers()]
+    ]
+    return Identity(name=type(model).__name__, structure=digest(modules, state))
+
+
+def flatten(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], str]:
+    """A call's inputs in a fixed order, and how they are nested."""
+    if not kwargs and all(type(value) is torch.Tensor for value in args):
+        return list(args), ""
+    leaves: list[Any] = []
+
+    def walk(value: Any) -> str:
+        if dataclasses.is_dataclass(value) and not isinstance(value, type | Mapping):
+            value = vars(value)
+        if isinstance(value, Mapping):
+            return "{" + ",".join(f"{key}:{walk(value[key])}" for key in sorted(value, key=str)) + "}"
+        if isinstance(value, list | tuple):
+            return "[" + ",".join(map(walk, value)) + "]"
+        leaves.append(value)
+        return "*"
+
+    nesting = walk(args) + walk(kwargs)
+    return leaves, "" if not kwargs and nesting == f"[{','.join('*' * len(args))}]{{}}" else nesting
+
+
+def call_key(model: torch.nn.Module, leaves: Sequence[Any], nesting: str) -> Hashable:
+    """A quick stand-in for `describe_call`: equal keys mean equal calls."""
+    return (
+        nesting,
+        model.training,
+        _autocast(),
+        *[
+            (leaf.shape, leaf.stride(), leaf.dtype, leaf.device)
+            if isinstance(leaf, torch.Tensor)
+            else _kind(leaf)
+            for leaf in leaves
+        ],
+    )
+
+
+def describe_call(model: torch.nn.Module, leaves: Sequence[Any], nesting: str) -> Call:
+    return Call(
+        nesting=nesting, leaves=tuple(map(_leaf, leaves)), training=model.training, autocast=_autocast()
+    )
+
+
+def needs_gradients(model: torch.nn.Module, leaves: Sequence[Any]) -> bool:
+    return torch.is_grad_enabled() and (
+        any(isinstance(leaf, torch.Tensor) and leaf.requires_grad for leaf in leaves)
+        or any(parameter.requires_grad for parameter in model.parameters())
+    )
+
+
+def device_name(device: str) -> str:
+    return torch.cuda.get_device_name() if device == "cuda" else "cpu"
+
+
+def torch_version() -> str:
+    return str(torch.__version__).partition("+")[0]
+
+
+def unverified_here(bundle: Bundle, device: str) -> str | None:
+    """Why the bundle's evidence doesn't hold on this machine. A bundle on its way to the gates has none."""
+    known = [(evidence.device, evidence.torch) for evidence in bundle.manifest.evidence]
+    here = (device_name(device), torch_version())
+    if not known or here in known:
+        return None
+    return (
+        f"{bundle.path} was verified on {known[-1][0]} with torch {known[-1][1]}, and this is {here[0]} "
+        f"with torch {here[1]}. Run `kernelopt reverify {bundle.path}` here"
+    )
+
+
+def _leaf(value: Any) -> Leaf:
+    if not isinstance(value, torch.Tensor):
+        return Leaf(kind=_kind(value))
+    dtype = str(value.dtype).removeprefix("torch.")
+    order = tuple(dimension for dimension in order_of(value.stride()) if value.shape[dimension] > 1)
+    # The usual order is left out, so that a dimension of size 1 changes nothing.
+    return Leaf(
+        kind=f"{value.device.type} {dtype}",
+        shape=tuple(value.shape),
+        order=None if order == tuple(sorted(order)) else order,
+    )
+
+
+def _kind(value: Any) -> str:
+    return repr(value) if isinstance(value, _PLAIN) else type(value).__name__
+
+
+def _autocast() -> str | None:
+    for device in ("cuda", "cpu"):
+        if torch.is_autocast_enabled(device):
+            return str(torch.get_autocast_dtype(device)).removeprefix("torch.")
+    return None

@@ -1,0 +1,163 @@
+"""Running one patched graph: folded weights kept current, and replay where the bundle asks for it."""
+
+import operator
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from kernelopt.runtime import torch_internals as internals
+from kernelopt.runtime.replay import Lane, Replay
+from kernelopt.runtime.rewriting import Rewritten
+from kernelopt.runtime.tracing import Traced
+
+
+@dataclass
+class Shared:
+    """What the graphs of one compiled model have in common."""
+
+    lane: Lane = field(default_factory=Lane)
+    # Changes to these stand for changes that no version counter shows.
+    watched: Callable[[], Sequence[torch.Tensor]] = tuple
+    refreshes: int = 0
+
+
+@dataclass
+class _Derived:
+    """What was built from one model instance's weights, and the state they had then."""
+
+    stamp: Any
+    folded: list[torch.Tensor]
+    # Keeps the stamp's addresses from being given to other tensors.
+    memory: list[Any]
+    replay: Replay | None = None
+
+
+class Launcher:
+    """Dynamo calls this with the graph's inputs, once its guards have passed."""
+
+    def __init__(
+        self,
+        compiled: Callable[..., Sequence[Any]],
+        traced: Traced,
+        rewritten: Rewritten | None,
+        inputs: Sequence[Any],
+        replay: bool,
+        shared: Shared,
+    ) -> None:
+        tensors = [at for at, value in enumerate(inputs) if isinstance(value, torch.Tensor)]
+        self._compiled = compiled
+        self._shared = shared
+        self._replays = replay
+        self._pure = traced.graph.pure
+        self._changed = traced.changed
+        self._activations = [at for at in tensors if at not in traced.weights]
+        self._kept = rewritten.kept if rewritten else None
+        self._fold = rewritten.fold if rewritten else lambda _: []
+        self._fold_reads = rewritten.fold_reads if rewritten else []
+        self._pinned = traced.weights if replay else self._fold_reads
+        self._device = next((inputs[at].device for at in tensors if inputs[at].is_cuda), None)
+        # Instances of one class share compiled code, so each has an entry, under its first weight.
+        self._derived: dict[int, _Derived] = {}
+        self._last: Replay | None = None
+        self._started: tuple[Replay, Sequence[torch.Tensor]] | None = None
+        # The ids of the last call's activations.
+        self.activation_ids: list[int] = []
+        self._keep(inputs, self._stamp(inputs), rewritten.folded if rewritten else [])
+
+    @property
+    def can_start_early(self) -> bool:
+        return self._last is not None and self._pure
+
+    def start_early(self, activations: Sequence[torch.Tensor]) -> None:
+        """Launch the replay now, so that guards and weights are checked while the GPU works.
+
+        The call that follows uses the results only if it would have launched the same replay on the same
+        tensors. Hold the lane's lock until `end_early`.
+        """
+        if self._last and self._device and not torch.cuda.is_current_stream_capturing():
+            self._shared.lane.follow(self._device)
+            self._last.launch(activations)
+            self._started = (self._last, activations)
+
+    def end_early(self) -> None:
+        self._started = None
+
+    def __call__(self, *inputs: Any) -> Sequence[Any]:
+        lane = self._shared.lane
+        with lane.lock:
+            started, self._started = self._started, None
+            # Inside the caller's own capture, the kernels join that graph.
+            captured = (
+                started is None and self._device is not None and torch.cuda.is_current_stream_capturing()
+            )
+            if self._device and not captured and started is None:
+                lane.follow(self._device)
+            derived = self._current(inputs)
+            if not self._replays or captured or self._device is None:
+                return self._run(inputs, derived.folded)
+            activations = [inputs[at] for at in self._activations]
+            self.activation_ids = list(map(id, activations))
+            if derived.replay is None:
+                side = lane.side_stream(self._device)
+                self._last = derived.replay = Replay(
+                    lambda values: self._run(values, derived.folded), inputs, self._activations, side
+                )
+                first, derived.replay.first = derived.replay.first, []
+                return first
+            self._last = derived.replay
+            if not (
+                started and started[0] is derived.replay and all(map(operator.is_, started[1], activations))
+            ):
+                derived.replay.launch(activations)
+            if self._changed:
+                torch.autograd.graph.increment_version([inputs[at] for at in self._changed])
+            return derived.replay.results()
+
+    def _run(self, inputs: Sequence[Any], folded: list[torch.Tensor]) -> Sequence[Any]:
+        if self._kept is None:
+            return self._compiled(*inputs)
+        # The traced graph already holds autocast's casts.
+        with internals.without_autocast():
+            return self._compiled(*[inputs[at] for at in self._kept], *folded)
+
+    def _current(self, inputs: Sequence[Any]) -> _Derived:
+        stamp = self._stamp(inputs)
+        derived = self._derived.get(self._key(inputs))
+        if derived is not None and derived.stamp == stamp:
+            return derived
+        self._shared.lane.drain()
+        self._last = None
+        if derived is not None:
+            derived.stamp, derived.folded, derived.memory, derived.replay = None, [], [], None
+        with internals.without_autocast():
+            return self._keep(inputs, stamp, self._fold(inputs))
+
+    def _keep(self, inputs: Sequence[Any], stamp: Any, folded: list[torch.Tensor]) -> _Derived:
+        key = self._key(inputs)
+        if key not in self._derived and self._pinned:
+            weakref.finalize(inputs[self._pinned[0]], _forget, weakref.ref(self), key)
+        self._derived[key] = _Derived(stamp, folded, [inputs[at].untyped_storage() for at in self._pinned])
+        return self._derived[key]
+
+    def _key(self, inputs: Sequence[Any]) -> int:
+        return id(inputs[self._pinned[0]]) if self._pinned else 0
+
+    def _stamp(self, inputs: Sequence[Any]) -> Any:
+        folded_from = [inputs[at] for at in self._fold_reads]
+        if folded_from and not self._changed:
+            folded_from += self._shared.watched()
+        return (
+            [inputs[at].data_ptr() for at in self._pinned],
+            internals.versions(folded_from),
+            self._shared.refreshes,
+            torch.backends.cudnn.conv.fp32_precision,
+            torch.backends.cuda.matmul.fp32_precision,
+        )
+
+
+def _forget(owner: "weakref.ref[Launcher]", key: int) -> None:
+    if launcher := owner():
+        launcher._derived.pop(key, None)

@@ -1,0 +1,51 @@
+"""Giving a tensor the strides that a patch or a caller expects. Inductor can trace all of it."""
+
+from collections.abc import Sequence
+
+import torch
+
+from kernelopt.errors import PatchError
+from kernelopt.records.aten import TensorSpec
+
+LAYOUTS = ("recorded", "contiguous", "channels_last", "any")
+_CHANNELS_LAST = {3: (0, 2, 1), 4: (0, 2, 3, 1), 5: (0, 2, 3, 4, 1)}
+
+
+def order_of(stride: Sequence[int]) -> tuple[int, ...]:
+    """Dimensions from the outermost in memory to the innermost."""
+    return tuple(sorted(range(len(stride)), key=lambda dimension: -stride[dimension]))
+
+
+def in_order(tensor: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
+    """The tensor, dense in memory in this order of dimensions."""
+    permuted = tensor.permute(tuple(order))
+    if permuted.is_contiguous():
+        return tensor
+    return permuted.contiguous().permute([list(order).index(dimension) for dimension in range(len(order))])
+
+
+def strided(tensor: torch.Tensor, stride: Sequence[int]) -> torch.Tensor:
+    """The same values with these strides, copied only when they differ where it matters."""
+    if all(
+        size == 1 or have == want
+        for size, have, want in zip(tensor.shape, tensor.stride(), stride, strict=True)
+    ):
+        return tensor
+    distinct = tensor
+    for dimension, step in enumerate(stride):
+        if step == 0:
+            distinct = distinct.narrow(dimension, 0, 1)
+    copy = torch.empty_strided(distinct.shape, stride, dtype=tensor.dtype, device=tensor.device)
+    return copy.copy_(distinct).expand(tensor.shape)
+
+
+def arranged(tensor: torch.Tensor, layout: str, recorded: TensorSpec, any_size: bool = False) -> torch.Tensor:
+    if layout not in LAYOUTS:
+        raise PatchError(f"a layout is one of {', '.join(LAYOUTS)}, not {layout!r}")
+    if layout == "any":
+        return tensor
+    if layout == "recorded":
+        return in_order(tensor, order_of(recorded.stride)) if any_size else strided(tensor, recorded.stride)
+    if layout == "channels_last" and tensor.dim() in _CHANNELS_LAST:
+        return in_order(tensor, _CHANNELS_LAST[tensor.dim()])
+    return tensor.contiguous()

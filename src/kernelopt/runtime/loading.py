@@ -1,0 +1,170 @@
+"""`kernelopt.load`: a stand-in for the user's model, which runs the bundle's patches where they hold."""
+
+import functools
+import warnings
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from kernelopt.errors import BundleError, FallbackWarning, InputError, UncoveredCallError
+from kernelopt.records.bundle import Call
+from kernelopt.records.sizes import lies_between, varying_dimensions
+from kernelopt.runtime import torch_internals as internals
+from kernelopt.runtime.backend import Stitched
+from kernelopt.runtime.bundle import Bundle, read_bundle
+from kernelopt.runtime.calls import (
+    call_key,
+    describe_call,
+    flatten,
+    identity,
+    needs_gradients,
+    unverified_here,
+)
+from kernelopt.runtime.launcher import Shared
+from kernelopt.runtime.tracing import entry_point
+
+Model = TypeVar("Model", bound=torch.nn.Module)
+_MOST_ROUTES = 4096
+
+
+class Router:
+    """Sends each call to the patches that were verified for it, and any other to plain torch.compile."""
+
+    def __init__(self, model: torch.nn.Module, bundle: Bundle, strict: bool) -> None:
+        self.model = model
+        self.bundle = bundle
+        self.strict = strict
+        self.served = {"patched": 0, "between": 0, "fallback": 0}
+        # Eager batch norm updates its statistics without raising their versions, but it counts its batches.
+        self.shared = Shared(watched=internals.batch_counters(model))
+        self.stitched: dict[Call | None, Stitched] = {}
+        self._routes: dict[Hashable, Stitched | str] = {}
+        self._plain = torch.compile(entry_point(model))
+        self._warned = False
+
+    def __call__(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        leaves, nesting = flatten(args, kwargs)
+        if needs_gradients(self.model, leaves):
+            return self._fall_back(
+                "this call needs gradients; for inference, call under torch.no_grad()", args, kwargs
+            )
+        key = call_key(self.model, leaves, nesting)
+        route = self._routes.get(key) or self._find_route(key, describe_call(self.model, leaves, nesting))
+        if isinstance(route, str):
+            return self._fall_back(route, args, kwargs)
+        if route is self.stitched.get(None):
+            self.served["between"] += 1
+            if not route.backend.graphs:
+                self._mark_sizes(leaves)
+        else:
+            self.served["patched"] += 1
+        result = route.call(leaves, args, kwargs)
+        if route.backend.unmatched and route.backend.patches and not route.applied:
+            self._object("none of the bundle's patches matches what this call computes")
+        return result
+
+    def _find_route(self, key: Hashable, call: Call) -> Stitched | str:
+        with self.shared.lane.lock:
+            if len(self._routes) >= _MOST_ROUTES:
+                self._routes.clear()
+            self._routes[key] = self._route(call)
+            return self._routes[key]
+
+    def _route(self, call: Call) -> Stitched | str:
+        manifest = self.bundle.manifest
+        calls = [coverage.call for coverage in manifest.covers]
+        coverage = next((coverage for coverage in manifest.covers if coverage.call == call), None)
+        name = call if coverage else None
+        if coverage is None and manifest.between and lies_between(call, calls):
+            coverage = manifest.between
+        if coverage is None:
+            return f"the bundle was verified for {' and '.join(map(str, calls))}, and this call is {call}"
+        on_gpu = any(leaf.kind.startswith("cuda") for leaf in call.leaves)
+        if coverage.patches and (problem := unverified_here(self.bundle, "cuda" if on_gpu else "cpu")):
+            return problem
+        if name not in self.stitched:
+            patches = self.bundle.serving(coverage)
+            self.stitched[name] = Stitched(self.model, patches, self.shared, dynamic=False if name else None)
+        return self.stitched[name]
+
+    def _mark_sizes(self, leaves: Sequence[Any]) -> None:
+        for at, dimension in varying_dimensions([coverage.call for coverage in self.bundle.manifest.covers]):
+            internals.mark_dynamic(leaves[at], dimension)
+
+    def _fall_back(self, reason: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        self._object(reason)
+        self.served["fallback"] += 1
+        return self._plain(*args, **kwargs)
+
+    def _object(self, reason: str) -> None:
+        if self.strict:
+            raise UncoveredCallError(
+                f"{reason}. Load without strict=True to run such calls through torch.compile."
+            )
+        if not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"{reason}. Such calls run through plain torch.compile.", FallbackWarning, stacklevel=5
+            )
+
+
+def load(model: Model, path: str | Path, *, strict: bool = False) -> Model:
+    """The model with a bundle's patches. Loading runs the bundle's code.
+
+    The result shares its weights, attributes and mode with `model`.
+    A call that the bundle was not verified for goes through plain torch.compile with one warning, or raises
+    when `strict` is set.
+    """
+    return load_bundle(model, read_bundle(path), strict)
+
+
+def load_bundle(model: Model, bundle: Bundle, strict: bool = False) -> Model:
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(
+            f"load takes the torch.nn.Module first and the bundle second, not a {type(model).__name__}"
+        )
+    original = getattr(type(model), "_kernelopt", None)
+    plain: Any = original.model if original else internals.uncompiled(model)
+    made_for, given = bundle.manifest.model, identity(plain)
+    if made_for.structure != given.structure:
+        raise BundleError(
+            f"the bundle {bundle.path} was made for another model: its {made_for.name} has other layers or "
+            f"sizes than this {given.name}. Load it with that model, or optimize this one."
+        )
+    twin: Model = object.__new__(_twin_class(plain, Router(plain, bundle, strict)))
+    object.__setattr__(twin, "__dict__", plain.__dict__)
+    return twin
+
+
+def router_of(loaded: torch.nn.Module) -> Router:
+    router: Router = type(loaded)._kernelopt  # type: ignore[attr-defined]
+    return router
+
+
+def applied(loaded: torch.nn.Module) -> set[str]:
+    """The ids of the patches that the calls so far have run."""
+    return {key for stitched in router_of(loaded).stitched.values() for key in stitched.applied}
+
+
+def _twin_class(model: torch.nn.Module, router: Router) -> type:
+    @functools.wraps(type(model).forward)
+    def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return router(args, kwargs)
+
+    def refresh(self: Any) -> None:
+        """Fold the weights again, after an edit that bypassed their version counters, as `.data` does."""
+        router.shared.refreshes += 1
+
+    def reduce(self: Any, protocol: int) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        return load_bundle, (model, router.bundle, router.strict)
+
+    members = {
+        "__call__": call,
+        "forward": call,
+        "refresh": refresh,
+        "__reduce_ex__": reduce,
+        "_kernelopt": router,
+    }
+    return type(type(model).__name__, (type(model),), {**members, "__module__": type(model).__module__})

@@ -1,0 +1,50 @@
+"""Graph patches as custom ops, which Inductor calls without looking inside."""
+
+from collections.abc import Callable
+
+import torch
+
+from kernelopt.runtime.patches import GraphPatch
+from kernelopt.runtime.regions import reference
+
+_library = torch.library.Library("kernelopt", "FRAGMENT")
+# An op can be defined only once in a process; it runs the latest load of its patch.
+_loaded: dict[str, GraphPatch] = {}
+
+
+def custom_op(patch: GraphPatch) -> Callable[[list[torch.Tensor]], torch.Tensor]:
+    """The op's name holds the patch's digest, so Inductor's caches tell patched graphs apart."""
+    name = f"patch_{patch.patch.id}{'_any_size' if patch.any_size else ''}"
+    if name not in _loaded:
+        _library.define(f"{name}(Tensor[] inputs) -> Tensor", tags=(torch.Tag.needs_exact_strides,))
+        _library.impl(name, lambda inputs: _run(_loaded[name], inputs), "CompositeExplicitAutograd")
+        torch.library.register_fake(
+            f"kernelopt::{name}", lambda inputs: _fake(_loaded[name], inputs), lib=_library
+        )
+    _loaded[name] = patch
+    op: Callable[[list[torch.Tensor]], torch.Tensor] = getattr(torch.ops.kernelopt, name).default
+    return op
+
+
+def _run(patch: GraphPatch, inputs: list[torch.Tensor]) -> torch.Tensor:
+    count = len(patch.activations)
+    result = patch.forward(*patch.arrange(*inputs[:count]), *inputs[count:])
+    # Inductor overwrites and reuses an op's result, so it must own its memory from the start.
+    memory = result.untyped_storage().data_ptr()
+    if result.storage_offset() or any(memory == tensor.untyped_storage().data_ptr() for tensor in inputs):
+        return patch.laid_out(result.clone())
+    return result
+
+
+def _fake(patch: GraphPatch, inputs: list[torch.Tensor]) -> torch.Tensor:
+    expected = patch.region.output
+    device = inputs[0].device if inputs and inputs[0].device.type == expected.device else expected.device
+    shape: tuple[int, ...] = expected.shape
+    if patch.any_size:
+        count = len(patch.activations)
+        weights = [
+            torch.empty_strided(spec.shape, spec.stride, dtype=getattr(torch, spec.dtype), device=device)
+            for spec in patch.region.specs[count:]
+        ]
+        shape = reference(patch.region)(*inputs[:count], *weights).shape
+    return patch.laid_out(torch.empty(shape, dtype=getattr(torch, expected.dtype), device=device))

@@ -1,0 +1,91 @@
+"""CUDA graph capture and replay, and the turns that calls take on shared buffers."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+
+class Lane:
+    """Orders the calls of one compiled model, which share folded weights, scratch and graph memory."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._stream: torch.cuda.Stream | None = None
+        self._side: torch.cuda.Stream | None = None
+
+    def follow(self, device: torch.device) -> None:
+        """Make the current stream wait for the last call, if that ran on another. Hold the lock."""
+        stream = torch.cuda.current_stream(device)
+        if self._stream is not None and stream != self._stream:
+            stream.wait_stream(self._stream)
+        self._stream = stream
+
+    def drain(self) -> None:
+        """Wait until no earlier call still reads memory that is about to be freed."""
+        if self._stream is not None:
+            self._stream.synchronize()
+
+    def side_stream(self, device: torch.device) -> torch.cuda.Stream:
+        """One stream for all captures: cuBLAS keeps a workspace for each stream that it meets."""
+        if self._side is None or self._side.device != device:
+            self._side = torch.cuda.Stream(device)
+        return self._side
+
+
+class Replay:
+    """A function of fixed weights and changing activations, captured in a CUDA graph."""
+
+    def __init__(
+        self,
+        run: Callable[[list[Any]], Sequence[Any]],
+        inputs: Sequence[Any],
+        activations: Sequence[int],
+        side: torch.cuda.Stream,
+    ) -> None:
+        """Runs the function once for real, which leaves its results in `first`, then captures it."""
+        values = list(inputs)
+        with torch.inference_mode(False), torch.no_grad(), torch.cuda.device(side.device):
+            for at in activations:
+                values[at] = _buffer_like(inputs[at])
+            self._buffers = [_distinct(values[at]) for at in activations]
+            self._fill([inputs[at] for at in activations])
+            # The graph holds addresses, so this memory must outlive a weight that moves elsewhere.
+            self._memory = [value.untyped_storage() for value in values if isinstance(value, torch.Tensor)]
+            current = torch.cuda.current_stream()
+            side.wait_stream(current)
+            with torch.cuda.stream(side):
+                results = run(values)
+            current.wait_stream(side)
+            self.first = _copies(results)
+            current.synchronize()
+            del results
+            self._graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self._graph, stream=side, capture_error_mode="thread_local"):
+                self._results = run(values)
+
+    def launch(self, activations: Sequence[torch.Tensor]) -> None:
+        self._fill(activations)
+        self._graph.replay()
+
+    def results(self) -> list[Any]:
+        """Copies, because the next replay overwrites the graph's own."""
+        return _copies(self._results)
+
+    def _fill(self, activations: Sequence[torch.Tensor]) -> None:
+        for buffer, tensor in zip(self._buffers, activations, strict=True):
+            buffer.copy_(tensor if buffer.shape == tensor.shape else _distinct(tensor))
+
+
+def _buffer_like(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device)
+
+
+def _distinct(tensor: torch.Tensor) -> torch.Tensor:
+    """Without the repeats of an expanded tensor, which can't be written to."""
+    return tensor[tuple(slice(None) if step else slice(1) for step in tensor.stride())]
+
+
+def _copies(values: Sequence[Any]) -> list[Any]:
+    return [value.clone() if isinstance(value, torch.Tensor) else value for value in values]

@@ -1,0 +1,173 @@
+"""Applying graph patches to a traced graph."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import fx
+
+from kernelopt.records.matching import Match
+from kernelopt.runtime.layouts import in_order, order_of, strided
+from kernelopt.runtime.opaque import custom_op
+from kernelopt.runtime.patches import GraphPatch
+from kernelopt.runtime.tracing import Traced
+
+aten = torch.ops.aten
+# These read their first argument's memory, so its strides must be the ones they were traced with.
+_READS_STRIDES = (
+    aten.as_strided.default,
+    aten.as_strided_scatter.default,
+    aten.view.dtype,
+    aten.view_as_complex.default,
+)
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    """`module` takes the graph's inputs at the positions `kept`, then what `fold` returns."""
+
+    module: fx.GraphModule
+    kept: list[int]
+    # From all of the graph's inputs to the tensors derived from its weights.
+    fold: Callable[[Sequence[Any]], list[torch.Tensor]]
+    folded: list[torch.Tensor]
+    fold_reads: list[int]
+
+
+@dataclass(frozen=True)
+class _Site:
+    """One place where a patch replaces its region."""
+
+    patch: GraphPatch
+    activations: list[fx.Node]
+    weights: list[fx.Node]
+
+
+def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> Rewritten:
+    old = traced.module.graph
+    sites = _sites(traced, matches)
+    placeholders = list(old.find_nodes(op="placeholder"))
+    folding = {root: site for root, site in sites.items() if site.patch.prepares}
+
+    def prepare(values: Sequence[Any]) -> dict[fx.Node, tuple[torch.Tensor, ...]]:
+        given = dict(zip(placeholders, values, strict=True))
+        with torch.inference_mode(False), torch.no_grad():
+            return {
+                root: site.patch.prepare(
+                    *(_evaluate(node, traced.module, dict(given)) for node in site.weights)
+                )
+                for root, site in folding.items()
+            }
+
+    def fold(values: Sequence[Any]) -> list[torch.Tensor]:
+        return [tensor for tensors in prepare(values).values() for tensor in tensors]
+
+    prepared = prepare(inputs)
+    graph = fx.Graph()
+    new = {node: graph.placeholder(node.name) for node in placeholders}
+    extra = {
+        root: [graph.placeholder(f"{root.name}_folded_{at}") for at in range(len(tensors))]
+        for root, tensors in prepared.items()
+    }
+    for node in old.nodes:
+        if node in sites:
+            site = sites[node]
+            weights = extra[node] if node in extra else [new[weight] for weight in site.weights]
+            arguments = (*(new[activation] for activation in site.activations), *weights)
+            new[node] = graph.call_function(_replacement(site.patch), arguments)
+        elif node.op != "placeholder":
+            new[node] = _copy(graph, node, new, traced.symbolic)
+    graph.eliminate_dead_code()
+    kept = [
+        at
+        for at, node in enumerate(placeholders)
+        if new[node].users or not isinstance(inputs[at], torch.Tensor)
+    ]
+    for at in set(range(len(placeholders))) - set(kept):
+        graph.erase_node(new[placeholders[at]])
+    read = _ancestors([weight for site in folding.values() for weight in site.weights])
+    return Rewritten(
+        module=fx.GraphModule(traced.module, graph),
+        kept=kept,
+        fold=fold,
+        folded=[tensor for tensors in prepared.values() for tensor in tensors],
+        fold_reads=[at for at, node in enumerate(placeholders) if node in read],
+    )
+
+
+def _sites(traced: Traced, matches: Sequence[Match]) -> dict[fx.Node, _Site]:
+    nodes = {node.name: node for node in traced.module.graph.nodes}
+    loaded = {match.patch.id: match.patch for match in matches}
+    patches = {key: GraphPatch(patch, traced.symbolic) for key, patch in loaded.items()}
+    sites = {}
+    for match in matches:
+        patch = patches[match.patch.id]
+        original = {inner: nodes[name] for name, inner in match.cut.names.items()}
+        inputs = [original[node.name] for node in patch.region.inputs]
+        count = len(patch.activations)
+        sites[original[patch.region.nodes[-1].name]] = _Site(patch, inputs[:count], inputs[count:])
+    return sites
+
+
+def _replacement(patch: GraphPatch) -> Callable[..., torch.Tensor]:
+    """Layout changes stay outside an opaque op, where Inductor fuses them into the kernel before."""
+    op = custom_op(patch) if patch.opaque else None
+
+    def patched(*tensors: torch.Tensor) -> torch.Tensor:
+        count = len(patch.activations)
+        inputs = [*patch.arrange(*tensors[:count]), *tensors[count:]]
+        if op:
+            return op(inputs)
+        result = patch.forward(*inputs)
+        # A caller may overwrite a result, which must not reach a weight that later calls read.
+        return result if count else result.clone()
+
+    return patched
+
+
+def _copy(graph: fx.Graph, node: fx.Node, new: dict[fx.Node, fx.Node], symbolic: bool) -> fx.Node:
+    """Copy a node so that it works whatever strides the patches before it produce."""
+
+    def as_traced(source: fx.Node) -> fx.Node:
+        value = source.meta.get("val")
+        if source.op != "call_function" or not isinstance(value, torch.Tensor):
+            return new[source]
+        if symbolic:
+            steps = [step if isinstance(step, int) else step.node.hint for step in value.stride()]
+            return graph.call_function(in_order, (new[source], order_of(steps)))
+        return graph.call_function(strided, (new[source], value.stride()))
+
+    if node.op == "output":
+        return graph.output(fx.map_arg(node.args[0], as_traced))
+    if node.op == "get_attr":
+        return graph.get_attr(str(node.target))
+    args, kwargs = fx.map_arg(node.args, new.__getitem__), fx.map_arg(node.kwargs, new.__getitem__)
+    if node.target in _READS_STRIDES or "scaled_dot_product" in str(node.target):
+        args = fx.map_arg(node.args, as_traced)
+    target: Any = aten.reshape.default if node.target is aten.view.default else node.target
+    return graph.call_function(target, args, kwargs)
+
+
+def _evaluate(node: fx.Node, module: fx.GraphModule, values: dict[fx.Node, Any]) -> Any:
+    if node not in values:
+        if node.op == "get_attr":
+            values[node] = functools.reduce(getattr, str(node.target).split("."), module)
+        else:
+            args, kwargs = fx.map_arg(
+                (node.args, node.kwargs), lambda source: _evaluate(source, module, values)
+            )
+            target: Any = node.target
+            values[node] = target(*args, **kwargs)
+    return values[node]
+
+
+def _ancestors(nodes: list[fx.Node]) -> set[fx.Node]:
+    found: set[fx.Node] = set()
+    while nodes:
+        node = nodes.pop()
+        if node not in found:
+            found.add(node)
+            nodes += node.all_input_nodes
+    return found

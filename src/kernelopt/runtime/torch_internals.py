@@ -1,0 +1,192 @@
+"""Every use of torch's private interfaces, so that a new torch version is met in one place.
+
+Dynamo and Inductor take seconds to import, so each function imports what it needs.
+"""
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import CodeType, ModuleType
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch.fx import GraphModule, Node
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
+
+__all__ = ["OpOverload", "TorchDispatchMode", "tree_flatten", "tree_leaves", "tree_map", "tree_unflatten"]
+
+# Called with Inductor's output code and the live module that runs it, before its first call.
+OnCompiled = Callable[[str, ModuleType], None]
+
+
+def schema(op: OpOverload) -> Any:
+    return op._schema
+
+
+def versions(tensors: Sequence[torch.Tensor]) -> list[int]:
+    """Counters that in-place updates raise. Tensors made in inference mode have none."""
+    try:
+        return [tensor._version for tensor in tensors]
+    except RuntimeError:
+        return [0 if tensor.is_inference() else tensor._version for tensor in tensors]
+
+
+def batch_counters(model: torch.nn.Module) -> Callable[[], list[Any]]:
+    """A quick way to read every batch norm's current `num_batches_tracked`."""
+    name = "num_batches_tracked"
+    holders = [module._buffers for module in model.modules() if module._buffers.get(name) is not None]
+    return lambda: [buffers[name] for buffers in holders]
+
+
+def uncompiled(model: torch.nn.Module) -> torch.nn.Module:
+    """The module inside torch.compile's wrapper, or the module itself."""
+    return getattr(model, "_orig_mod", model)
+
+
+def is_weight(placeholder: Node) -> bool:
+    """Whether an input of Dynamo's graph is a parameter or a buffer."""
+    return bool(placeholder.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
+
+
+def is_whole_call(module: GraphModule, entry: CodeType) -> bool:
+    """Whether the graph being compiled is all that the function `entry` does."""
+    traced = torch._guards.TracingContext.get().traced_code
+    reason: Any = module.compile_subgraph_reason
+    return bool(traced) and traced[0] is entry and not reason.graph_break
+
+
+def fakes(inputs: Sequence[Any]) -> list[Any]:
+    """Inputs as the graph being compiled sees them. Tensors that Dynamo doesn't know have fixed sizes."""
+    context = torch._guards.TracingContext.get()
+    mode: Any = context.fake_mode
+
+    def fake(value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        known = context.tensor_to_context.get(value)
+        if known is None:
+            return mode.from_tensor(value, static_shapes=True)
+        return mode.from_tensor(value, symbolic_context=known, source=known.tensor_source)
+
+    return [fake(value) for value in inputs]
+
+
+def functional_graph(module: GraphModule, inputs: Sequence[Any]) -> GraphModule:
+    """Dynamo's graph in ATen ops, without in-place ops but for final copies into changed inputs."""
+    from torch._dispatch.python import enable_python_dispatcher
+    from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    functional = dispatch_functionalize(lambda *values: (module(*values), values), FunctionalTensorMode())
+
+    def run(*values: Any) -> Any:
+        results, afterwards = functional(*values)
+        for before, after in zip(values, afterwards, strict=True):
+            if isinstance(before, torch.Tensor) and after is not before:
+                if after.shape != before.shape:
+                    raise NotImplementedError("the graph reshapes an input in place")
+                before.copy_(after)
+        return results
+
+    mode: Any = torch._guards.TracingContext.get().fake_mode
+    values = fakes(inputs)
+    with mode, enable_python_dispatcher(), torch.no_grad():
+        return make_fx(run, _allow_non_fake_inputs=True)(*values)
+
+
+def inductor_compile(
+    module: GraphModule,
+    inputs: Sequence[Any],
+    on_compiled: OnCompiled,
+    options: Mapping[str, Any],
+    weights: Sequence[int] | None = None,
+) -> Callable[..., Any]:
+    """Compile with Inductor. `weights` lists the fixed inputs of a graph that lost Dynamo's marks."""
+    from torch._functorch import config
+    from torch._inductor.codecache import PyCodeCache
+    from torch._inductor.compile_fx import compile_fx, compile_fx_inner
+
+    def inner(graph: GraphModule, example_inputs: Sequence[Any], **keywords: Any) -> Any:
+        if weights is not None:
+            keywords["static_input_idxs"] = list(weights)
+        compiled: Any = compile_fx_inner(graph, example_inputs, **keywords)
+        # A graph without operations is returned as it is, and has no source.
+        if getattr(compiled, "source_code", None):
+            live = next(
+                loaded for loaded in reversed(PyCodeCache.modules) if loaded.key == compiled.cache_key
+            )
+            on_compiled(compiled.source_code, live)
+        return compiled
+
+    # A hit in the autograd cache would skip `inner`, and a miss would store a patched graph
+    # where a plain torch.compile finds it.
+    with config.patch(enable_autograd_cache=False, enable_remote_autograd_cache=False):
+        result: Any = compile_fx(module, inputs, inner_compile=inner, config_patches=dict(options))
+    return result
+
+
+def without_autocast() -> contextlib.AbstractContextManager[Any]:
+    return torch._C._DisableAutocast()
+
+
+def inductor_settings(**settings: Any) -> contextlib.AbstractContextManager[Any]:
+    from torch._inductor import config
+
+    return config.patch(settings)
+
+
+def dynamo_settings(**settings: Any) -> contextlib.AbstractContextManager[Any]:
+    from torch._dynamo import config
+
+    return config.patch(settings)
+
+
+def mark_dynamic(tensor: torch.Tensor, dimension: int) -> None:
+    from torch._dynamo import maybe_mark_dynamic
+
+    maybe_mark_dynamic(tensor, dimension)
+
+
+def reset_dynamo() -> None:
+    """Forget every compiled function, and the modules that Inductor loaded for them."""
+    from torch._dynamo import reset
+    from torch._inductor.codecache import PyCodeCache
+
+    reset()
+    PyCodeCache.cache_clear()
+
+
+def import_compiler() -> None:
+    """Pay for the compiler's imports now, without touching a GPU."""
+    for name in ("torch._dynamo", "torch._inductor.compile_fx", "torch._inductor.lowering"):
+        importlib.import_module(name)
+
+
+def guard_autotuning(lock: Callable[[], contextlib.AbstractContextManager[Any]]) -> None:
+    """Make Inductor hold `lock()` whenever it times a kernel."""
+    from torch._inductor.runtime.benchmarking import benchmarker
+
+    def locked(measure: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(measure)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with lock():
+                return measure(*args, **kwargs)
+
+        return run
+
+    for name in ("benchmark_gpu", "benchmark_cpu"):
+        setattr(benchmarker, name, locked(getattr(benchmarker, name)))
+
+
+@contextlib.contextmanager
+def backend_errors_unwrapped() -> Iterator[None]:
+    """Raise what a backend raised, not Dynamo's wrapper around it."""
+    from torch._dynamo.exc import BackendCompilerFailed
+
+    try:
+        yield
+    except BackendCompilerFailed as error:
+        raise error.inner_exception from None

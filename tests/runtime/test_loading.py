@@ -1,0 +1,197 @@
+import copy
+import json
+import subprocess
+import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch import nn
+
+import kernelopt
+from kernelopt.errors import BundleError, FallbackWarning, UncoveredCallError
+from kernelopt.records.bundle import Evidence
+from kernelopt.runtime.bundle import bundle_for, read_bundle, save_bundle
+from kernelopt.runtime.loading import applied, router_of
+
+CPU = pytest.param(("cpu", "EAGER = True\n"), id="cpu")
+REPLAY = pytest.param(("cuda", "REPLAY = True\n"), id="replay", marks=pytest.mark.gpu)
+
+
+def close(actual, expected):
+    # On a GPU these convolutions may use TF32.
+    tolerance = 1e-2 if actual.is_cuda else 1e-5
+    torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance)
+
+
+@pytest.fixture(params=[CPU, REPLAY])
+def loaded(request, make_net, patches_for, tmp_path):
+    device, dispatch = request.param
+    model, x = make_net(device), torch.randn(2, 4, 6, 6, device=device)
+    patches = patches_for(model, x, dispatch=dispatch)
+    fast = kernelopt.load(model, bundle_for(tmp_path / "bundle", model, [x], patches))
+    for _ in range(3):
+        close(fast(x), model(x))
+    assert applied(fast) == {patch.id for patch in patches}
+    return model, fast, x
+
+
+@pytest.fixture
+def bundle(make_net, patches_for, tmp_path):
+    model, x = make_net(), torch.randn(2, 4, 6, 6)
+    return bundle_for(tmp_path / "bundle", model, [x], patches_for(model, x))
+
+
+def test_it_stands_in_for_the_model(loaded):
+    model, fast, x = loaded
+    assert isinstance(fast, type(model))
+    assert fast.label == "net"
+    assert list(fast.state_dict()) == list(model.state_dict())
+    first = fast(x)
+    close(fast.forward(-x), model(-x))
+    close(first, model(x))
+    twin = copy.deepcopy(fast)
+    twin.body[3].bias.add_(1)
+    close(twin(x), first + 1)
+    close(fast(x), first)
+
+
+def test_it_follows_every_change_of_the_weights(loaded, make_net):
+    model, fast, x = loaded
+
+    def train():
+        model.train()(5 * x + 3)
+        model.eval()
+
+    def edit_data():
+        model.body[0].weight.data.mul_(2)
+        fast.refresh()
+
+    def replace():
+        model.body[2].weight = nn.Parameter(torch.randn_like(model.body[2].weight) / 6)
+
+    def move():
+        fast.double().body[0].weight.data.neg_()
+        fast.float()
+
+    changes = [
+        lambda: fast.load_state_dict(make_net().state_dict()),
+        lambda: model.body[1].weight.mul_(3),
+        train,
+        edit_data,
+        replace,
+        move,
+    ]
+    for change in changes:
+        before = fast(x)
+        change()
+        assert (model(x) - before).abs().max() > 0.1
+        close(fast(x), model(x))
+        close(fast(x), model(x))
+    assert router_of(fast).served["fallback"] == 0
+
+
+def test_a_changed_attribute_is_not_served_by_the_old_graph(loaded):
+    model, fast, x = loaded
+    fast.scale = 2
+    for _ in range(2):
+        close(fast(x), model(x))
+    fast.scale = 1
+    for _ in range(2):
+        close(fast(-x), model(-x))
+
+
+def test_threads_and_streams_get_their_own_results(loaded):
+    model, fast, x = loaded
+    inputs = [torch.randn_like(x) for _ in range(64)]
+
+    def call(value):
+        with torch.inference_mode(), torch.cuda.stream(torch.cuda.Stream() if x.is_cuda else None):
+            return fast(value)
+
+    expected = [model(value).cpu() for value in inputs]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(call, inputs))
+    if x.is_cuda:
+        torch.cuda.synchronize()
+    for result, value in zip(results, expected, strict=True):
+        close(result, value.to(x.device))
+
+
+def test_other_calls_fall_back_with_one_warning(make_net, bundle):
+    model = make_net()
+    fast = kernelopt.load(model, bundle)
+    x = torch.randn(3, 4, 6, 6)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        close(fast(x), model(x))
+        close(fast(x), model(x))
+    (warning,) = [item for item in caught if item.category is FallbackWarning]
+    assert "[2, 4, 6, 6]" in str(warning.message) and "[3, 4, 6, 6]" in str(warning.message)
+    assert applied(fast) == set()
+
+
+def test_strict_raises_on_shape_mode_and_gradients(make_net, bundle):
+    fast, x = kernelopt.load(make_net(), bundle, strict=True), torch.randn(2, 4, 6, 6)
+    with pytest.raises(UncoveredCallError, match=r"\[1, 4, 6, 6\]"):
+        fast(x[:1])
+    with torch.enable_grad(), pytest.raises(UncoveredCallError, match="no_grad"):
+        fast(x)
+    with pytest.raises(UncoveredCallError, match="training mode"):
+        fast.train()(x)
+
+
+def test_another_card_is_detected(make_net, bundle):
+    saved = read_bundle(bundle)
+    evidence = [Evidence(device="NVIDIA H100", torch="2.0.0", gates=[])]
+    save_bundle(bundle, saved.patches, saved.manifest.model_copy(update={"evidence": evidence}))
+    with pytest.raises(UncoveredCallError, match=r"H100.*kernelopt reverify"):
+        kernelopt.load(make_net(), bundle, strict=True)(torch.randn(2, 4, 6, 6))
+
+
+def edit_manifest(bundle, **changes):
+    path = bundle / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (
+            lambda bundle: next(bundle.glob("graph_*.py")).write_text("pass"),
+            "was changed after it was verified",
+        ),
+        (lambda bundle: next(bundle.glob("graph_*.py")).unlink(), "is missing"),
+        (lambda bundle: (bundle / "manifest.json").write_text("{"), "can't be read"),
+        (lambda bundle: (bundle / "manifest.json").unlink(), "is not a bundle"),
+        (lambda bundle: edit_manifest(bundle, covers=[]), "was changed after it was written"),
+        (lambda bundle: edit_manifest(bundle, format=2), "format 2.*Upgrade"),
+    ],
+)
+def test_a_bad_bundle_is_refused_by_name(make_net, bundle, damage, message):
+    damage(bundle)
+    with pytest.raises(BundleError, match=message) as refusal:
+        kernelopt.load(make_net(), bundle)
+    assert str(bundle) in str(refusal.value)
+
+
+def test_another_models_bundle_is_refused(bundle):
+    with pytest.raises(BundleError, match=r"another model: its Net .* this Linear"):
+        kernelopt.load(nn.Linear(2, 2), bundle)
+
+
+def test_saving_never_overwrites_other_files(bundle, tmp_path):
+    saved = read_bundle(bundle)
+    with pytest.raises(BundleError, match="not a bundle"):
+        save_bundle(tmp_path, saved.patches, saved.manifest)
+    assert [path.name for path in tmp_path.iterdir()] == ["bundle"]
+
+
+def test_loading_imports_no_search_and_no_llm_client():
+    code = "import sys, kernelopt; kernelopt.load; print(*{name.split('.')[0] for name in sys.modules})"
+    imported = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert "torch" in imported
+    assert not {"langgraph", "langchain_core", "openai"} & set(imported)
