@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from kernelopt.records.base import Record
 from kernelopt.records.patch import PATCH_KINDS, PatchKind
@@ -92,14 +92,14 @@ class Settings(Record):
     effort: Literal["quick", "standard", "deep"] = "standard"
     preset: Literal["paper"] | None = None
     budget_s: float | None = Field(None, gt=0)
-    patches: tuple[PatchKind, ...] = PATCH_KINDS
+    patches: tuple[PatchKind, ...] = Field(PATCH_KINDS, min_length=1)
     precision: Precision = "same"
     keep_vendor_calls: bool = False
     as_built: bool = False
-    seed: int = 0
+    seed: int = Field(0, ge=0, lt=2**32)
     weights: str | None = None
     inputs: str | None = None
-    shapes: dict[str, list[int]] = {}
+    shapes: dict[str, list[PositiveInt]] = {}
     matmul_tf32: bool | None = None
     cudnn_tf32: bool | None = None
     # The playbook's rules to use, by family. None takes all.

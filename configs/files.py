@@ -1,0 +1,123 @@
+"""Reads config and `.env` files as editors and shells save them."""
+
+import codecs
+import io
+import json
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import yaml
+from dotenv.parser import parse_stream
+
+from kernelopt.errors import InputError
+
+MAX_BYTES = 1 << 20
+# UTF-32 comes first because its little-endian mark starts with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    if b"\0" in data[:2]:
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8-sig"
+
+
+def read_text(path: Path) -> str:
+    """The file's text with plain newlines, from UTF-8, -16 or -32, with or without a byte order mark."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Can't read {path}: {error.strerror}.") from error
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is larger than 1 MB, so it is not a file of settings.")
+    encoding = _encoding(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        if encoding != "utf-8-sig":
+            raise InputError(f"{path} is not valid {encoding.upper()} text. Save it as UTF-8.") from error
+        text = _without_legacy_comments(path, data)
+    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+
+
+def _without_legacy_comments(path: Path, data: bytes) -> str:
+    """A legacy code page is harmless in a comment, but in a value it would have to be guessed."""
+    lines = data.decode("utf-8-sig", errors="replace").splitlines()
+    for number, line in enumerate(lines, 1):
+        if "\ufffd" in f" {line}".partition(" #")[0]:
+            raise InputError(f"{path}, line {number}, is not UTF-8 text. Save the file as UTF-8.")
+    return "\n".join(lines)
+
+
+def _unique(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    keys = [key for key, _ in pairs]
+    for key in keys:
+        if keys.count(key) > 1:
+            raise ValueError(f"the key '{key}' is given twice")
+    return dict(pairs)
+
+
+class _Loader(yaml.SafeLoader):
+    """PyYAML keeps the last of two equal keys in silence."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        _unique([(key.value, None) for key, _ in node.value if key.value != "<<"])
+        return super().construct_mapping(node, deep)
+
+
+def _parse(text: str, suffix: str) -> Any:
+    if suffix == ".toml":
+        return tomllib.loads(text)
+    if suffix == ".json":
+        return json.loads(text, object_pairs_hook=_unique)
+    return yaml.load(text, _Loader)
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    suffix = path.suffix.lower()
+    if suffix not in (".yaml", ".yml", ".toml", ".json"):
+        raise InputError(f"Can't tell the format of {path}. A config ends in .yaml, .yml, .toml or .json.")
+    try:
+        values = _parse(read_text(path), suffix)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}," if error.problem_mark else ""
+        raise InputError(f"{path}{line} is not valid YAML: {error.problem}.") from error
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not valid {suffix[1:].upper()}: {error}.") from error
+    if values is None:
+        return {}
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold keys and values, such as `effort: quick`.")
+    return values
+
+
+def read_env(path: Path) -> dict[str, str]:
+    """The variables of a `.env` file. Errors name lines and never values, which may be keys."""
+    values = {}
+    for binding in parse_stream(io.StringIO(read_text(path))):
+        line = binding.original.line
+        if binding.error or "\0" in binding.original.string:
+            raise InputError(f"{path}, line {line}, is not of the form NAME=value.")
+        if binding.key and binding.value is not None:
+            if binding.value.startswith(("\u201c", "\u201d", "\u2018", "\u2019")):
+                raise InputError(f"{path} has curly quotes around the value of {binding.key}. Remove them.")
+            values[binding.key.removeprefix("$env:")] = binding.value
+    return values
+
+
+def load_env(path: Path = Path(".env")) -> None:
+    """Sets the variables of `.env` that the environment doesn't set already."""
+    if path.is_file():
+        for name, value in read_env(path).items():
+            os.environ.setdefault(name, value)

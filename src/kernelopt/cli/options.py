@@ -1,0 +1,103 @@
+"""The flags that several commands share. Each one's `dest` is the setting that it sets."""
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kernelopt.configs.settings import Settings
+
+_SWITCHES = {
+    "playbook": "leave out the built-in rules and kernels (needs --llm)",
+    "ncu": "profile without Nsight Compute",
+    "memory": "neither read nor write the experience memory",
+    "meltdown": "never force a replan",
+    "beam": "keep only the best candidate between rounds",
+}
+
+
+def add_model_options(parser: argparse.ArgumentParser, *, model: bool = True) -> None:
+    """Which model, on what inputs, at what precision. `model=False` leaves out `--model` itself."""
+    add = parser.add_argument_group("model").add_argument
+    if model:
+        add("--model", help="a torchvision name, FILE.py, timm:NAME, hf:NAME or module:factory")
+    add("--batch-size", type=int, metavar="N", help="default: 1, or what the model's file says")
+    add("--dtype", choices=["float32", "float16", "bfloat16"], help="cast the weights and inputs")
+    add("--autocast", choices=["float16", "bfloat16"], help="run under torch.autocast")
+    add(
+        "--precision",
+        choices=["same", "tf32", "bf16"],
+        help="arithmetic allowed to the result and the baselines alike (default: same)",
+    )
+    add("--device", choices=["auto", "cpu", "cuda"], help="default: cuda where there is a GPU")
+    add("--as-built", action="store_true", default=None, help="don't put the model in eval mode")
+    add("--seed", type=int, metavar="N", help="seeds random weights and inputs (default: 0)")
+    add("--weights", metavar="FILE", help="a state dict, `pretrained`, or a torchvision weights name")
+    add("--inputs", metavar="FILE", help="example inputs: .pt, .safetensors, .npy or .npz")
+    add("--config", metavar="FILE", help="settings in YAML, TOML or JSON; flags win over it")
+
+
+def add_run_options(parser: argparse.ArgumentParser, *, model: bool = True) -> None:
+    """Every flag of a run but `--resume`, the model's included."""
+    add_model_options(parser, model=model)
+    _add_search_options(parser)
+    _add_llm_options(parser)
+    add = parser.add_argument_group("switches").add_argument
+    for name, effect in _SWITCHES.items():
+        add(f"--no-{name}", dest=f"use.{name}", action="store_false", default=None, help=effect)
+    add(
+        "--max-autotune",
+        action=argparse.BooleanOptionalAction,
+        help="time torch.compile's max-autotune modes as baselines (default: unless --effort quick)",
+    )
+
+
+def _add_search_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("search").add_argument
+    add("--out", metavar="DIR", help="the folder for results")
+    add("--effort", choices=["quick", "standard", "deep"], help="default: standard")
+    add("--preset", choices=["paper"], help="the method as published")
+    add("--budget", dest="budget_s", metavar="TIME", help="stop searching after this long, such as 10m")
+    add("--patches", metavar="KINDS", help="some of kernel,graph,dispatch (default: all)")
+    add("--rules", metavar="NAMES", help="use only these families of the playbook")
+    add(
+        "--keep-vendor-calls",
+        action="store_true",
+        default=None,
+        help="never replace cuBLAS, cuDNN or attention",
+    )
+    add("--shapes", nargs="+", action="extend", metavar="NAME=N,N", help="such as batch=1,8,32 seq=128,512")
+    add("--workers", dest="workers.count", type=int, metavar="N", help="worker processes")
+    add("--sandbox", dest="workers.sandbox", choices=["auto", "on", "off"], help="run workers in bubblewrap")
+    add("--memory", dest="memory.path", metavar="FILE", help="the experience memory's database")
+
+
+def _add_llm_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("LLM").add_argument
+    add("--llm", dest="llm.model", metavar="MODEL", help="a model's name, or `handoff` (default: no LLM)")
+    add("--base-url", dest="llm.base_url", metavar="URL", help="an OpenAI-compatible endpoint")
+    add("--prompts", dest="llm.prompts", metavar="DIR", help="templates that replace the built-in ones")
+    add("--replay", dest="llm.replay", metavar="RUN_DIR", help="answer from an earlier run's replies")
+    add(
+        "--max-tokens",
+        dest="llm.max_tokens",
+        metavar="N",
+        help="stop searching after this many, such as 200k",
+    )
+    add("--max-cost", dest="llm.max_cost_usd", type=float, metavar="USD", help="stop searching at this cost")
+
+
+def given_flags(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The settings that stand on the command line, by dotted key."""
+    from kernelopt.configs.loading import known_keys
+
+    values = vars(arguments)
+    return {key: values[key] for key in known_keys() if values.get(key) is not None and key != "format"}
+
+
+def settings_from(arguments: argparse.Namespace) -> "Settings":
+    """The settings that the flags, the config file and the presets add up to. Also loads `.env`."""
+    from kernelopt.configs.files import load_env
+    from kernelopt.configs.loading import resolve
+
+    load_env()
+    return resolve(given_flags(arguments), getattr(arguments, "config", None))

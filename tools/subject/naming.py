@@ -1,0 +1,135 @@
+"""From what the user typed to a `Subject`, and from that to its source."""
+
+import itertools
+import re
+from pathlib import Path
+
+import torch
+
+from kernelopt.configs.settings import Settings
+from kernelopt.errors import InputError
+from kernelopt.records.subject import Device, Subject
+from kernelopt.tools.subject.factories import Factory, absolute_factory
+from kernelopt.tools.subject.files import ModelFile
+from kernelopt.tools.subject.huggingface import HuggingFace, absolute_hf
+from kernelopt.tools.subject.source import Source, suggestion
+from kernelopt.tools.subject.stashed import PREFIX, Stashed
+from kernelopt.tools.subject.vision import Timm, Torchvision
+
+_PREFIXES: dict[str, type[Source]] = {"timm:": Timm, "hf:": HuggingFace, PREFIX: Stashed}
+
+
+def source_of(subject: Subject) -> Source:
+    name = subject.model
+    for prefix, kind in _PREFIXES.items():
+        if name.startswith(prefix):
+            return kind(subject, name.removeprefix(prefix))
+    if name.endswith(".py"):
+        return ModelFile(subject, str(Path(name).absolute()))
+    return Factory(subject, name) if ":" in name else Torchvision(subject, name.lower())
+
+
+def _existing_file(text: str, what: str) -> str:
+    path = Path(text).expanduser()
+    if not path.is_file():
+        beside = [file.name for file in path.parent.glob(f"*{path.suffix}")]
+        raise InputError(f"There is no {what} {text}.{suggestion(path.name, beside)}")
+    return str(path.resolve())
+
+
+def _absolute_model(text: str) -> str:
+    if text.startswith("hf:"):
+        return f"hf:{absolute_hf(text.removeprefix('hf:'))}"
+    if text.startswith(tuple(_PREFIXES)):
+        return text
+    if text.endswith(".py"):
+        return _existing_file(text, "model file")
+    if ":" in text:
+        return absolute_factory(text)
+    if "/" in text or "." in text:
+        hint = f" For a model on the Hugging Face Hub, write hf:{text}." if text.count("/") == 1 else ""
+        raise InputError(
+            f"'{text}' is not a model file, which ends in .py and defines Model and get_inputs(). "
+            f"Saved weights go with --weights.{hint}"
+        )
+    return text.lower()
+
+
+def _device(wanted: str) -> Device:
+    if wanted == "cpu":
+        return "cpu"
+    if torch.cuda.is_available():
+        return "cuda"
+    if wanted == "cuda":
+        raise InputError(
+            "torch sees no CUDA GPU. `kernelopt doctor` says why; --device cpu runs without one."
+        )
+    return "cpu"
+
+
+def subjects_of(settings: Settings) -> list[Subject]:
+    """One subject for each combination of `--shapes`, in the order given."""
+    if not settings.model or not settings.model.strip():
+        raise InputError("No model was named. Pass --model, such as --model resnet50 or --model my_model.py.")
+    batches = settings.shapes.get("batch")
+    if batches and settings.batch_size and settings.batch_size not in batches:
+        raise InputError(f"--batch-size {settings.batch_size} is not among --shapes. Give only one of them.")
+    weights = settings.weights
+    if weights and (Path(weights).expanduser().is_file() or "/" in weights):
+        weights = _existing_file(weights, "weights file")
+    subject = Subject(
+        model=_absolute_model(settings.model.strip()),
+        device=_device(settings.device),
+        weights=weights,
+        inputs=settings.inputs and _existing_file(settings.inputs, "inputs file"),
+        **settings.model_dump(
+            include={
+                "batch_size",
+                "dtype",
+                "autocast",
+                "precision",
+                "as_built",
+                "seed",
+                "matmul_tf32",
+                "cudnn_tf32",
+            }
+        ),
+    )
+    source = source_of(subject)
+    if isinstance(source, Stashed):
+        device = _device(source.note.device) if settings.device == "auto" else subject.device
+        subject = subject.model_copy(update={"device": device, "as_built": source.note.training})
+    subjects = [
+        subject.model_copy(update={"sizes": dict(zip(settings.shapes, sizes, strict=True))})
+        for sizes in itertools.product(*settings.shapes.values())
+    ]
+    source_of(subjects[0]).check()
+    return subjects
+
+
+def subject_of(settings: Settings) -> Subject:
+    """The subject at the first of its shapes. Runs none of the user's code and makes no CUDA context."""
+    return subjects_of(settings)[0]
+
+
+def short_name(subject: Subject) -> str:
+    """A name for folders and headings, free of paths."""
+    source = source_of(subject)
+    if isinstance(source, Stashed):
+        name = source.note.name
+    elif isinstance(source, Factory):
+        name = f"{Path(source.place).stem if source.is_file else source.module_name}.{source.factory}"
+    else:
+        name = Path(source.name).name.removesuffix(".py")
+    return re.sub(r"[^\w.-]+", "-", name).strip(".") or "model"
+
+
+def prefetch(subject: Subject) -> None:
+    """Downloads what building needs, which a worker without a network could not."""
+    source_of(subject).prefetch()
+
+
+def readable(subject: Subject) -> list[Path]:
+    """The folders and files that a sandboxed worker needs in order to build the subject."""
+    files = [Path(name) for name in (subject.weights, subject.inputs) if name and Path(name).is_absolute()]
+    return [path for path in dict.fromkeys([*source_of(subject).readable(), *files]) if path.exists()]
