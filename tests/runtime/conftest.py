@@ -73,7 +73,7 @@ def patches_for():
         fold = Patch(
             kind="graph", fingerprint=region.fingerprint, region=region, source=source, any_size=True, **words
         )
-        launch = Patch(kind="dispatch", fingerprint=graph.fingerprint, source=dispatch, **words)
+        launch = Patch(kind="dispatch", fingerprint=graph.fingerprint, source=dispatch or "", **words)
         return [fold, launch] if dispatch else [fold]
 
     return make
