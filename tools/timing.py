@@ -1,4 +1,4 @@
-"""Timings. Each function makes its first call unlocked, since that may compile, then takes the device lock."""
+"""Timings. Each makes its first call unlocked, since that may compile, and then takes the device lock."""
 
 import functools
 import gc

@@ -1,0 +1,255 @@
+import ctypes
+import math
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+from kernelopt.configs.settings import WorkerSettings
+from kernelopt.errors import BundleError, MachineError
+from kernelopt.records.gates import Speed
+from kernelopt.tools import gpu
+from kernelopt.tools.worker import JobFailed, Pool, current_pool, mark, process, using
+
+
+def pid() -> int:
+    return os.getpid()
+
+
+def echo(speed: Speed, values: dict[int, float], path: Path | None = None) -> tuple[Speed, dict[int, float]]:
+    return speed, values
+
+
+def environment() -> dict[str, str]:
+    return dict(os.environ)
+
+
+def misbehave(how: str) -> None:
+    if how == "raise":
+        raise ZeroDivisionError("no good \udcff")
+    if how == "bundle":
+        raise BundleError("damaged")
+    if how == "segfault":
+        ctypes.string_at(0)
+    if how == "exit":
+        sys.exit(0)
+    if how == "hard exit":
+        os._exit(0)
+    if how == "kill the keeper":
+        os.kill(os.getppid(), signal.SIGKILL)
+    if how == "allocate":
+        bytearray(1 << 60)
+    hoard = []
+    while True:
+        if how == "flood":
+            print("x" * 100_000)
+        else:
+            hoard += [b"x" * (50 << 20)] if how == "hoard" else []
+            time.sleep(0.02)
+
+
+def leave_a_daemon(record: Path, how: str) -> None:
+    subprocess.run(
+        ["sh", "-c", f"setsid sleep 300 >/dev/null 2>&1 & echo $! {os.getpid()} > {record}"], check=True
+    )
+    misbehave(how)
+
+
+def take_the_device() -> str:
+    with gpu.exclusive():
+        return "mine"
+
+
+def marked_sleep(seconds: float) -> None:
+    mark()
+    time.sleep(seconds)
+    mark()
+
+
+def write_out_of_bounds() -> None:
+    import torch
+
+    torch.zeros(4, device="cuda")[torch.tensor([1 << 20], device="cuda")] = 1
+
+
+def add_on_the_gpu() -> float:
+    import torch
+
+    return torch.ones(8, device="cuda").sum().item()
+
+
+def take_all_device_memory() -> None:
+    import torch
+
+    torch.empty(1 << 44, device="cuda")
+
+
+def gone(pids):
+    def running(number):
+        try:
+            return psutil.Process(number).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    deadline = time.monotonic() + 30
+    while any(map(running, pids)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return not any(map(running, pids))
+
+
+@pytest.fixture
+def pool():
+    with Pool(WorkerSettings(count=2, sandbox="off", memory_gb=1.5)) as pool:
+        yield pool
+
+
+def test_arguments_and_results_keep_their_types(pool):
+    speed = Speed(latency_ms={"a": math.inf})
+    assert pool.call(echo, speed, {1: -math.inf}) == (speed, {1: -math.inf})
+
+
+def test_a_job_without_annotations_is_refused(pool):
+    with pytest.raises(TypeError, match="annotation for pids, return"):
+        pool.call(gone, [])
+
+
+def test_warm_fresh_and_trusted_workers_are_kept_apart(pool):
+    warm, trusted = pool.call(pid), pool.call(pid, trusted=True)
+    fresh = pool.call(pid, fresh=True)
+    assert len({warm, trusted, fresh, os.getpid()}) == 4
+    assert (pool.call(pid), pool.call(pid, trusted=True)) == (warm, trusted)
+    assert not psutil.pid_exists(fresh)
+    assert pool.peak_bytes > 10 << 20
+    pool.close()
+    assert gone([warm, trusted])
+    assert not pool.scratch.exists()
+
+
+def test_an_exception_keeps_its_traceback_and_the_worker(pool):
+    warm = pool.call(pid)
+    with pytest.raises(JobFailed, match="ZeroDivisionError: no good") as failure:
+        pool.call(misbehave, "raise")
+    assert failure.value.cause == "error"
+    assert "in misbehave" in failure.value.traceback
+    with pytest.raises(BundleError, match=r"^damaged$"):
+        pool.call(misbehave, "bundle")
+    assert pool.call(pid) == warm
+
+
+@pytest.mark.parametrize(
+    ("how", "cause", "words"),
+    [
+        ("hang", "timeout", "timed out after 1 s"),
+        ("segfault", "crash", "Segmentation fault"),
+        ("exit", "exit", r"exit\(0\)"),
+        ("hard exit", "exit", "status 0"),
+        ("flood", "output", "printed over"),
+        ("hoard", "memory", "1.5 GB"),
+        ("allocate", "memory", "MemoryError"),
+        ("kill the keeper", "crash", "killed"),
+    ],
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the keeper")
+def test_a_bad_job_costs_only_itself(pool, tmp_path, how, cause, words):
+    with pytest.raises(JobFailed, match=words) as failure:
+        pool.call(leave_a_daemon, tmp_path / "pids", how, timeout_s=1 if how == "hang" else 60)
+    assert failure.value.cause == cause
+    if how in ("hang", "segfault"):
+        assert "in misbehave" in failure.value.traceback
+    assert gone([int(word) for word in (tmp_path / "pids").read_text().split()])
+    assert pool.call(pid)
+
+
+def test_a_worker_that_died_while_idle_fails_no_job(pool):
+    first = pool.call(pid)
+    keeper = psutil.Process(first).ppid()
+    os.kill(first, signal.SIGKILL)
+    assert gone([first, keeper])
+    assert pool.call(pid) != first
+
+
+def test_waiting_for_the_device_is_not_counted(pool):
+    pool.call(pid)
+    with ThreadPoolExecutor() as threads:
+        with gpu.exclusive():
+            job = threads.submit(pool.call, take_the_device, timeout_s=1)
+            time.sleep(2)
+            assert not job.done()
+        assert job.result() == "mine"
+
+
+def test_closing_stops_a_job_without_blaming_it(pool, tmp_path):
+    with ThreadPoolExecutor() as threads:
+        job = threads.submit(pool.call, leave_a_daemon, tmp_path / "pids", "hang")
+        while not (tmp_path / "pids").exists() and not job.done():
+            time.sleep(0.02)
+        pool.close()
+        with pytest.raises(MachineError, match="stopped"):
+            job.result()
+
+
+def test_marks_bracket_the_work_on_the_callers_clock(pool):
+    marks = []
+    pool.call(marked_sleep, 0.05, marks=marks)
+    assert len(marks) == 2
+    assert marks[1] - marks[0] >= 0.05
+
+
+def test_the_pool_in_use_is_scoped(pool):
+    with using(pool):
+        assert current_pool() is pool
+    with pytest.raises(RuntimeError, match="no pool"):
+        current_pool()
+
+
+@pytest.mark.gpu
+def test_a_poisoned_context_and_a_full_card_cost_one_job_each():
+    with Pool(WorkerSettings(count=1, sandbox="off")) as pool:
+        for job, cause in ((write_out_of_bounds, "device"), (take_all_device_memory, "memory")):
+            with pytest.raises(JobFailed) as failure:
+                pool.call(job)
+            assert failure.value.cause == cause
+            assert pool.call(add_on_the_gpu) == 8
+
+
+SPAWNED_RUN = """
+import sys
+from pathlib import Path
+sys.path.insert(0, {folder!r})
+import test_pool
+from kernelopt.configs.settings import WorkerSettings
+from kernelopt.tools.worker import Pool, process
+process.START_METHOD = "spawn"
+pool = Pool(WorkerSettings(sandbox="off"))
+print(*pool.call(test_pool.environment), flush=True)
+pool.call(test_pool.leave_a_daemon, Path({record!r}), "hang")
+"""
+
+
+@pytest.mark.skipif(process.START_METHOD != "fork", reason="only Linux hands orphans to the keeper")
+def test_a_killed_run_leaves_no_process_and_its_workers_had_no_keys(tmp_path):
+    record = tmp_path / "pids"
+    secrets = dict.fromkeys(["OPENAI_API_KEY", "HF_TOKEN", "KERNELOPT_API_KEY", "MY_SETTING"], "secret")
+    secrets["HTTPS_PROXY"] = "http://user:secret@localhost:1"
+    script = SPAWNED_RUN.format(folder=str(Path(__file__).parent), record=str(record))
+    variables = os.environ | secrets | {"TRITON_CACHE_DIR": str(tmp_path)}
+    with subprocess.Popen(
+        [sys.executable, "-c", script], env=variables, stdout=subprocess.PIPE, text=True
+    ) as run:
+        try:
+            names = set(run.stdout.readline().split())
+            while run.poll() is None and not (record.exists() and record.read_text()):
+                time.sleep(0.05)
+            family = [child.pid for child in psutil.Process(run.pid).children(recursive=True)]
+        finally:
+            run.kill()
+    assert "TRITON_CACHE_DIR" in names
+    assert names.isdisjoint(secrets)
+    assert len(family) == 4, "the zygote, a keeper, its worker and the daemon"
+    assert gone(family)

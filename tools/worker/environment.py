@@ -1,0 +1,58 @@
+"""The environment that a worker gets: a list of what it needs, so that no key reaches it by accident."""
+
+import getpass
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from kernelopt.tools import gpu
+
+ALLOWED = re.compile(
+    r"""
+    PATH | HOME | USER | LOGNAME | LANG | LC_.* | TZ | TMPDIR | XDG_CACHE_HOME | VIRTUAL_ENV | CONDA_PREFIX
+    | (DY)?LD_LIBRARY_PATH | LD_PRELOAD | LIBRARY_PATH | CPATH | CC | CXX | SDKROOT
+    | SSL_CERT_(FILE|DIR) | (REQUESTS|CURL)_CA_BUNDLE | (?i:(https?|no)_proxy)
+    | (TORCH|PYTHON).*
+    | (PYTORCH|TRITON|HELION|CUDA|CUBLAS|CUDNN|NVIDIA|HF|TRANSFORMERS|OMP|MKL|OPENBLAS|KERNELOPT)_.*
+    """,
+    re.VERBOSE,
+)
+SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|CREDENTIALS?)(_|$)", re.IGNORECASE)
+URL_WITH_PASSWORD = re.compile(r"://[^/\s]*@")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _inductor_cache() -> Path:
+    """Where Inductor itself would put it, so that users' own compiles find what a run compiled."""
+    try:
+        user = re.sub(r'[\\/:*?"<>|]', "_", getpass.getuser())
+    except (KeyError, OSError):
+        user = f"uid_{os.getuid()}"
+    return Path(tempfile.gettempdir(), f"torchinductor_{user}")
+
+
+def worker_environment() -> dict[str, str]:
+    passed = {
+        name: value
+        for name, value in os.environ.items()
+        if ALLOWED.fullmatch(name) and not SECRET_NAME.search(name) and not URL_WITH_PASSWORD.search(value)
+    }
+    defaults = {
+        "TORCHINDUCTOR_CACHE_DIR": str(_inductor_cache()),
+        # Inductor would start one compile process per core, in every worker.
+        "TORCHINDUCTOR_COMPILE_THREADS": str(min(6, max(1, cores() // 2))),
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+    }
+    fixed = {
+        gpu.LOCK_FOLDER: str(gpu.lock_folder()),
+        "PYTHONUNBUFFERED": "1",
+        # Inductor reads and writes source files in the locale's encoding.
+        "PYTHONUTF8": "1",
+    }
+    if search := passed.get("PYTHONPATH"):
+        fixed["PYTHONPATH"] = os.pathsep.join(str(Path(part).absolute()) for part in search.split(os.pathsep))
+    return defaults | passed | fixed

@@ -1,0 +1,215 @@
+"""A pool of workers that start when they are first needed and stay warm."""
+
+import atexit
+import functools
+import os
+import shutil
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import psutil
+
+from kernelopt import errors
+from kernelopt.configs.settings import WorkerSettings
+from kernelopt.records.base import digest
+from kernelopt.tools.worker import ledger, sandbox
+from kernelopt.tools.worker.environment import cores, worker_environment
+from kernelopt.tools.worker.process import Worker, Zygote
+from kernelopt.tools.worker.wire import Job, JobFailed, Outcome, Start, codec, encode
+
+T = TypeVar("T")
+
+# What a worker with a CUDA context and a compiler takes, for sizing a pool.
+WORKER_BYTES = 3 << 30
+
+_current: ContextVar["Pool"] = ContextVar("pool")
+_zygotes: dict[str, Zygote] = {}
+_zygotes_lock = threading.Lock()
+
+
+def _borrow_zygote(prefix: list[str], environment: dict[str, str]) -> Zygote:
+    """Pools with one sandbox and environment share a zygote. The last one used outlives its pool."""
+    key = digest(prefix, environment)
+    with _zygotes_lock:
+        for unused in [other for other, zygote in _zygotes.items() if other != key and not zygote.users]:
+            _zygotes.pop(unused).close()
+        zygote = _zygotes.setdefault(key, Zygote(prefix, environment))
+        zygote.users += 1
+        return zygote
+
+
+@functools.cache
+def _scratch_root() -> Path:
+    """One for the process, so that its pools can share a sandbox. Those of killed processes go now."""
+    for stale in Path(tempfile.gettempdir()).glob("kernelopt-scratch-*-*"):
+        owner = stale.name.split("-")[2]
+        if owner.isdigit() and not psutil.pid_exists(int(owner)):
+            shutil.rmtree(stale, ignore_errors=True)
+    root = tempfile.mkdtemp(prefix=f"kernelopt-scratch-{os.getpid()}-")
+    atexit.register(shutil.rmtree, root, ignore_errors=True)
+    return Path(root)
+
+
+@atexit.register
+def _close_zygotes() -> None:
+    for zygote in _zygotes.values():
+        zygote.close()
+
+
+class Pool:
+    """Runs jobs in worker processes. Any number of threads may call it, and `size` jobs run at once."""
+
+    def __init__(
+        self,
+        settings: WorkerSettings,
+        *,
+        readable: Iterable[str | Path] = (),
+        writable: Iterable[str | Path] = (),
+    ) -> None:
+        host_bytes = psutil.virtual_memory().total
+        self.settings = settings
+        self.size = settings.count or max(1, min(cores(), host_bytes // WORKER_BYTES))
+        # The most host memory that a worker has held, with all that it started.
+        self.peak_bytes = 0
+        # Device memory that each job reserves before it starts.
+        self.job_bytes = 0
+        environment = worker_environment()
+        written = [_scratch_root(), *map(Path, writable)]
+        prefix, note = sandbox.prefix(settings.sandbox, map(Path, readable), written, environment)
+        # A folder for the caller and every worker, removed on close.
+        self.scratch = Path(tempfile.mkdtemp(dir=_scratch_root()))
+        self.sandboxed = bool(prefix)
+        # For the user: why there is no sandbox.
+        self.note = note
+        self._start = Start(
+            folder=str(Path.cwd()),
+            path=sandbox.module_folders(),
+            environment={"HF_HUB_OFFLINE": "1"} if self.sandboxed else {},
+            memory_bytes=int(settings.memory_gb * 2**30) if settings.memory_gb else host_bytes // 2,
+        )
+        self._zygote = _borrow_zygote(prefix, environment)
+        self._slots = threading.Semaphore(self.size)
+        self._lock = threading.Lock()
+        # By whether they are trusted.
+        self._idle: dict[bool, list[Worker]] = {False: [], True: []}
+        self._busy: set[Worker] = set()
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def call(
+        self,
+        fn: Callable[..., T],
+        *args: Any,
+        timeout_s: float | None = None,
+        fresh: bool = False,
+        trusted: bool = False,
+        marks: list[float] | None = None,
+    ) -> T:
+        """Runs a module-level, fully annotated function in a worker.
+
+        Time spent waiting for the device is not counted against `timeout_s`. A `fresh` job has a process to
+        itself, and a `trusted` one gets a process that has run only trusted jobs, so no candidate code.
+        `marks` gets this process's clock at each `mark()` of the job.
+        """
+        types = codec(fn, len(args))
+        job = Job(
+            module=fn.__module__,
+            file=getattr(sys.modules.get(fn.__module__), "__file__", None),
+            name=fn.__name__,
+            count=len(args),
+            arguments=encode(types.arguments, args).decode(),
+        )
+        with self._slots, ledger.reserve(self.job_bytes, self._check_open):
+            worker, reusable = self._take(fresh, trusted), False
+            try:
+                worker.wait_until_ready()
+                outcome, result = worker.run(
+                    job, timeout_s or self.settings.timeout_s, [] if marks is None else marks
+                )
+                reusable = not (fresh or outcome.retire)
+            finally:
+                self._give_back(worker, reusable, trusted)
+                # A job that `close` cut short is no bad candidate.
+                self._check_open()
+        _raise_failure(outcome)
+        try:
+            return types.result.validate_json(result)[0]
+        except ValueError as error:
+            raise JobFailed("protocol", f"the job's result can't be read: {error!s:.300}") from error
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise errors.MachineError("The workers were stopped.")
+
+    def _take(self, fresh: bool, trusted: bool) -> Worker:
+        with self._lock:
+            self._check_open()
+            worker = None
+            while self._idle[trusted] and not fresh and worker is None:
+                if not (worker := self._idle[trusted].pop()).alive:
+                    worker.close()
+                    worker = None
+            worker = worker or Worker(self._zygote, self._start)
+            self._busy.add(worker)
+            return worker
+
+    def _give_back(self, worker: Worker, reusable: bool, trusted: bool) -> None:
+        with self._lock:
+            self._busy.discard(worker)
+            self.peak_bytes = max(self.peak_bytes, worker.peak_bytes)
+            if reusable and not self._closed:
+                self._idle[trusted].append(worker)
+                return
+        worker.close()
+
+    def close(self) -> None:
+        """Ends every worker. Calls that are under way raise MachineError."""
+        with self._lock:
+            if self._closed:
+                return
+            self._closed = True
+            idle = [*self._idle[False], *self._idle[True]]
+            for worker in (*idle, *self._busy):
+                worker.interrupt()
+        for worker in idle:
+            worker.close()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        with _zygotes_lock:
+            self._zygote.users -= 1
+
+
+def _raise_failure(outcome: Outcome) -> None:
+    kind = getattr(errors, outcome.error or "", None)
+    if isinstance(kind, type) and issubclass(kind, errors.InputError | errors.MachineError):
+        raise kind(outcome.message)
+    if outcome.cause:
+        failure = JobFailed(outcome.cause, outcome.message, outcome.traceback)
+        failure.add_note(outcome.traceback)
+        raise failure
+
+
+def current_pool() -> Pool:
+    """The pool of the run that is under way."""
+    if (pool := _current.get(None)) is None:
+        raise RuntimeError("no pool is in use: wrap the call in `with using(pool):`")
+    return pool
+
+
+@contextmanager
+def using(pool: Pool) -> Iterator[Pool]:
+    token = _current.set(pool)
+    try:
+        yield pool
+    finally:
+        _current.reset(token)
