@@ -1,0 +1,5 @@
+"""`report.html`: one offline file for a run or a batch."""
+
+from kernelopt.report.run import write_run_report
+
+__all__ = ["write_run_report"]

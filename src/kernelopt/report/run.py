@@ -1,0 +1,144 @@
+"""The report of one run."""
+
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from kernelopt.records.blocks import KernelProfile
+from kernelopt.records.result import RunResult, TreeNode
+from kernelopt.records.search import Attempt
+from kernelopt.report.diffs import diff
+from kernelopt.report.page import times, write_page
+from kernelopt.report.roofline import roofline
+
+# Longer lists of blocks end in one row for the rest.
+SHOWN_BLOCKS = 14
+
+
+class Headline(NamedTuple):
+    tone: str
+    text: str
+
+
+class Bar(NamedTuple):
+    name: str
+    time_us: float
+    launches: int
+    kind: str
+    floor_us: float | None = None
+
+
+class Rejection(NamedTuple):
+    attempt: Attempt
+    by: str
+    reason: str
+
+
+def baseline_name(mode: str) -> str:
+    return "eager" if mode == "eager" else f"torch.compile ({mode})"
+
+
+def baselines(result: RunResult) -> dict[str, float]:
+    """The three baselines that were measured, by name."""
+    latency = result.latency_ms
+    best = result.best_mode or "best mode"
+    named = {best: latency.compile_best, "default": latency.compile, "eager": latency.eager}
+    return {baseline_name(mode): time for mode, time in reversed(named.items()) if time}
+
+
+def headline(result: RunResult) -> Headline:
+    """Leads with the gain over the fastest baseline, and recommends that baseline where there is none."""
+    if result.status == "failed":
+        return Headline("bad", "The run failed, and nothing was released")
+    measured, optimized = baselines(result), result.latency_ms.optimized
+    fastest = min(measured, key=measured.__getitem__, default=None)
+    advice = baseline_name(result.recommended) if result.recommended else fastest
+    if result.status == "unchanged":
+        return Headline("plain", f"Nothing faster passed the gates. Use {advice or 'torch.compile'}")
+    if not (fastest and optimized):
+        return Headline("good", f"{times(result.speedup)} faster than torch.compile (default)")
+    if result.recommended or measured[fastest] <= optimized:
+        return Headline("plain", f"No gain over the fastest baseline. Use {advice}")
+    return Headline(
+        "good", f"{times(measured[fastest] / optimized)} faster than {fastest}, the fastest baseline"
+    )
+
+
+def _top(bars: list[Bar]) -> list[Bar]:
+    bars = sorted(bars, key=lambda bar: -bar.time_us)
+    rest = bars[SHOWN_BLOCKS:]
+    if len(rest) < 2:
+        return bars
+    total = Bar(f"{len(rest)} others", sum(b.time_us for b in rest), sum(b.launches for b in rest), "rest")
+    return [*bars[:SHOWN_BLOCKS], total]
+
+
+def _kernel_bars(kernels: Sequence[KernelProfile], kind: str) -> list[Bar]:
+    return _top([Bar(kernel.name, kernel.duration_us, kernel.launches, kind) for kernel in kernels])
+
+
+def bars_before(result: RunResult) -> list[Bar]:
+    timed = [
+        Bar(block.symbol, block.time_us, block.launches, block.kind, block.floor_us)
+        for block in result.blocks
+        if block.time_us
+    ]
+    return _top(timed) or _kernel_bars(result.kernels_before, "EXTERN_LIBRARY")
+
+
+def tree_rows(nodes: Sequence[TreeNode]) -> list[tuple[str, TreeNode]]:
+    """Each candidate under its parent, with the lines that lead to it."""
+    by_id = {node.id: node for node in nodes}
+    pending = [("", "", node) for node in reversed(by_id.values()) if node.parent not in by_id]
+    rows = []
+    while pending:
+        lines, below, node = pending.pop()
+        rows.append((lines, node))
+        children = [child for child in by_id.values() if child.parent == node.id]
+        for at, child in enumerate(reversed(children)):
+            pending.append((below + ("├─ " if at else "└─ "), below + ("│  " if at else "   "), child))
+    return rows
+
+
+def rejection(attempt: Attempt) -> Rejection | None:
+    failed = next((gate for gate in attempt.gates if gate.status == "failed"), None)
+    if failed and attempt.candidate is None:
+        return Rejection(attempt, f"gate {failed.index}", attempt.error or failed.reason)
+    if attempt.error:
+        timed = any(variant.time_us for variant in attempt.variants)
+        return Rejection(attempt, "timing" if timed else "error", attempt.error)
+    if attempt.review and not attempt.review.keep:
+        return Rejection(attempt, "reviewer", attempt.review.reason)
+    if attempt.speedup is not None and attempt.speedup < 1:
+        return Rejection(
+            attempt, "timing", f"The model ran at {times(attempt.speedup)} of its parent's speed."
+        )
+    return None
+
+
+def model_name(result: RunResult) -> str:
+    model = result.subject.model
+    if model.startswith("stash:"):
+        return "A model passed to kernelopt.optimize"
+    return PurePath(model).name if model.startswith("/") else model
+
+
+def write_run_report(result: RunResult, folder: str | Path) -> Path:
+    before, after = bars_before(result), _kernel_bars(result.kernels_after, "after")
+    others = {baseline_name(mode): time for mode, time in result.baselines_ms.items()}
+    return write_page(
+        "run.html.jinja",
+        folder,
+        result=result,
+        name=model_name(result),
+        headline=headline(result),
+        baselines=baselines(result),
+        all_baselines=sorted(others.items(), key=lambda item: item[1]),
+        before=before,
+        after=after,
+        longest_us=max((bar.time_us for bar in before + after), default=None),
+        plot=roofline(result.blocks, result.machine),
+        tree=tree_rows(result.tree),
+        patches=[(patch, diff(patch.original, patch.source)) for patch in result.patches],
+        rejections=[found for attempt in result.attempts if (found := rejection(attempt))],
+    )
