@@ -1,0 +1,176 @@
+"""Puts a question to a server: tool steps, then the answer, then at most one repair."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.tools import BaseTool
+from pydantic import ValidationError
+
+from kernelopt.agents.llm.budget import Budget
+from kernelopt.agents.llm.endpoint import ContextTooLong, Endpoint, Refused
+from kernelopt.agents.llm.question import Question
+from kernelopt.agents.llm.replies import REPLY_CHARACTERS
+from kernelopt.agents.llm.transcript import Exchange, Step, ToolUse, Transcripts
+from kernelopt.prompts.render import PromptTooLong, estimate_tokens
+
+_TOOLS_PER_STEP = 4
+_RESULT_CHARACTERS = 9000
+
+
+class Conversation:
+    """Each step is on disk before anything is done with it, so a resumed run starts at the next one."""
+
+    def __init__(self, endpoint: Endpoint, transcripts: Transcripts, budget: Budget) -> None:
+        self.endpoint = endpoint
+        self.settings = endpoint.settings
+        self.transcripts = transcripts
+        self.budget = budget
+
+    def greet(self, key: str) -> None:
+        """The cheapest call that proves the address, the key and the model's name."""
+        exchange = Exchange(key=key, role="check", model=self.endpoint.model, prompt="Say OK.", done=True)
+        while not self.transcripts.read(key):
+            try:
+                reply = self.endpoint.complete(
+                    [HumanMessage(exchange.prompt)],
+                    16,
+                    retries=min(self.settings.retries, 2),
+                    timeout_s=min(self.settings.timeout_s, 120),
+                )
+            except Refused:
+                continue
+            self.transcripts.write(exchange.updated(steps=[self._step(reply, 2, key)]))
+
+    def ask(self, question: Question[Any], begun: Exchange | None) -> Exchange:
+        exchange = begun or Exchange(
+            key=question.key, role=question.role, model=self.endpoint.model, prompt=""
+        )
+        room, reply_tokens = self.settings.prompt_tokens, self.settings.reply_tokens
+        while not (exchange := self._respond(question, exchange)).done:
+            asking = len(exchange.steps) < self.settings.tool_steps and "tools" not in self.endpoint.refused
+            repairing = any(step.complaint for step in exchange.steps)
+            tools = question.tools if asking and not repairing else ()
+            try:
+                if not exchange.steps or room < self.settings.prompt_tokens:
+                    exchange = exchange.updated(prompt=question.prompt(room, bool(tools)))
+                # Some servers apply a schema to tool calls too. Source reads better outside JSON.
+                structured = not tools and (repairing or question.role != "coder")
+                schema = question.reply.model_json_schema() if structured else None
+                exchange = self._call(exchange, tools, schema, reply_tokens)
+            except Refused:
+                continue
+            except ContextTooLong:
+                # Many servers count the reply's limit against the context, so the larger part gives way.
+                if reply_tokens > (size := estimate_tokens(exchange.prompt)):
+                    reply_tokens //= 2
+                else:
+                    room = size * 2 // 3
+            except PromptTooLong as error:
+                cause = (
+                    "the model's context is too small" if room < self.settings.prompt_tokens else str(error)
+                )
+                problem = question.answer(exchange.updated(problem=cause)).problem
+                return self.transcripts.write(exchange.updated(done=True, problem=problem))
+        return exchange
+
+    def _respond(self, question: Question[Any], exchange: Exchange) -> Exchange:
+        """Acts on the last step, unless that was done: runs its tools, or judges its reply."""
+        if not exchange.steps or exchange.steps[-1].complaint:
+            return exchange
+        last = exchange.steps[-1]
+        if last.tools:
+            uses = list(last.tools)
+            for at, use in enumerate(uses):
+                if use.result is None:
+                    uses[at] = use.model_copy(update={"result": _run(use, question.tools)})
+                    exchange = self.transcripts.write(exchange.with_last_step(tools=list(uses)))
+            return exchange
+        problem = question.judge(last, exchange.model).problem
+        if problem and not any(step.complaint for step in exchange.steps):
+            return self.transcripts.write(exchange.with_last_step(complaint=problem))
+        return self.transcripts.write(exchange.updated(done=True, problem=question.answer(exchange).problem))
+
+    def _call(
+        self, exchange: Exchange, tools: Sequence[BaseTool], schema: dict[str, Any] | None, reply_tokens: int
+    ) -> Exchange:
+        messages = _messages(exchange, native=bool(tools))
+        extras = [getattr(message, "tool_calls", "") for message in messages] + [t.description for t in tools]
+        size = estimate_tokens("".join(map(str, [*(message.content for message in messages), *extras])))
+        with self.budget.reserve(self.endpoint.model, size, reply_tokens) as limit:
+            reply = self.endpoint.complete(messages, limit, tools, schema)
+            step = self._step(reply, size, f"call{len(exchange.steps)}" if tools else None)
+            return self.transcripts.write(exchange.updated(steps=[*exchange.steps, step]))
+
+    def _step(self, reply: AIMessage, prompt_tokens: int, tool_id: str | None) -> Step:
+        """`tool_id` names calls that came without an id. None drops the calls: no tools were offered."""
+        hidden = self.endpoint.hidden
+        # A call with broken JSON is answered like any other with wrong arguments.
+        calls = [*reply.tool_calls, *reply.invalid_tool_calls][:_TOOLS_PER_STEP] if tool_id else []
+        uses = [
+            ToolUse(
+                id=call["id"] or f"{tool_id}_{at}",
+                name=call["name"] or "unnamed",
+                arguments=_arguments(hidden(json.dumps(call["args"]))),
+            )
+            for at, call in enumerate(calls)
+        ]
+        counted = (
+            reply.usage_metadata if reply.usage_metadata and reply.usage_metadata["input_tokens"] else None
+        )
+        input_tokens = counted["input_tokens"] if counted else prompt_tokens
+        output_tokens = counted["output_tokens"] if counted else estimate_tokens(f"{reply.text}{calls or ''}")
+        ending = reply.response_metadata.get("finish_reason") or reply.response_metadata.get("stop_reason")
+        thoughts = [part for part in reply.content if isinstance(part, dict) and "thinking" in part["type"]]
+        return Step(
+            text=hidden(reply.text[: REPLY_CHARACTERS + 1]),
+            blocks=thoughts if thoughts and uses else None,
+            tools=uses,
+            cut_off=ending in ("length", "max_tokens"),
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
+            estimated=counted is None,
+            cost_usd=self.budget.cost(self.endpoint.model, input_tokens, output_tokens),
+        )
+
+
+def _arguments(text: str) -> dict[str, Any]:
+    value = json.loads(text) if len(text) <= REPLY_CHARACTERS else None
+    return value if isinstance(value, dict) else {}
+
+
+def _run(use: ToolUse, tools: Sequence[BaseTool]) -> str:
+    named = {tool.name: tool for tool in tools}
+    if use.name not in named:
+        return f"There is no tool called {use.name}. The tools are: {', '.join(named)}."
+    try:
+        result = str(named[use.name].invoke(dict(use.arguments)))
+    except ValidationError as error:
+        return "Wrong arguments: " + "; ".join(f"{item['loc'][0]}: {item['msg']}" for item in error.errors())
+    left = len(result) - _RESULT_CHARACTERS
+    return result if left <= 0 else f"{result[:_RESULT_CHARACTERS]}\n[{left} more characters left out]"
+
+
+def _messages(exchange: Exchange, native: bool) -> list[BaseMessage]:
+    """The exchange so far. Without tools on offer, earlier tool calls become plain text."""
+    messages: list[BaseMessage] = [HumanMessage(exchange.prompt)]
+    for step in exchange.steps:
+        if step.tools and native:
+            calls = [{"id": use.id, "name": use.name, "args": use.arguments} for use in step.tools]
+            messages.append(AIMessage(step.blocks or step.text, tool_calls=calls))
+            messages += [ToolMessage(use.result or "", tool_call_id=use.id) for use in step.tools]
+        elif step.tools:
+            calls_made = [f"I called {use.name} with {json.dumps(use.arguments)}" for use in step.tools]
+            results = [f"{use.name} returned:\n{use.result}" for use in step.tools]
+            messages.append(AIMessage("\n".join(calls_made)))
+            messages.append(HumanMessage("\n\n".join([*results, "No more tool calls: give your reply."])))
+        else:
+            oversized = len(step.text) > REPLY_CHARACTERS
+            messages.append(
+                AIMessage(step.text if step.text.strip() and not oversized else "(no usable text)")
+            )
+            messages.append(
+                HumanMessage(f"That can't be used: {step.complaint}. Give the whole reply again.")
+            )
+    return messages

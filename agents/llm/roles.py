@@ -1,0 +1,217 @@
+"""The five roles: each is a prompt, its tools and a validated reply."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from kernelopt.agents.llm import resolve
+from kernelopt.agents.llm.budget import Budget
+from kernelopt.agents.llm.conversation import Conversation
+from kernelopt.agents.llm.endpoint import ContextTooLong, Endpoint, WrongAccess
+from kernelopt.agents.llm.handoff import HandOff
+from kernelopt.agents.llm.question import HANDOFF, Answer, Question, T
+from kernelopt.agents.llm.replies import AnalyzerReply, CoderReply, PlannerReply, ProfilerReply, ReviewerReply
+from kernelopt.agents.llm.toolbox import CompileCheck, compile_tool, inductor_tools, ncu_tool
+from kernelopt.agents.llm.transcript import Exchange, Transcripts, key_of
+from kernelopt.agents.llm.view import View
+from kernelopt.configs.settings import Role, Settings
+from kernelopt.errors import InputError
+from kernelopt.prompts.render import Prompts, estimate_tokens
+from kernelopt.records.base import Record
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import (
+    Analysis,
+    AnalyzerInput,
+    Brief,
+    BudgetSpent,
+    CoderInput,
+    PlannerInput,
+    ProfilerInput,
+    ReviewerInput,
+)
+from kernelopt.records.search import Candidate, Diagnosis, Draft, Plan, Review, Usage
+
+ExamplesFor = Callable[[CoderInput], list[Patch]]
+_EXAMPLE_TOKENS = 3000
+
+
+def connect(
+    settings: Settings,
+    folder: Path,
+    examples_for: ExamplesFor | None = None,
+    compile_check: CompileCheck | None = None,
+) -> "LLMRoles":
+    """The agents of one run. All their state is in `folder`, so a resumed run connects anew."""
+    return LLMRoles(settings, Path(folder), examples_for, compile_check)
+
+
+class LLMRoles:
+    def __init__(
+        self,
+        settings: Settings,
+        folder: Path,
+        examples_for: ExamplesFor | None,
+        compile_check: CompileCheck | None,
+    ) -> None:
+        llm = settings.llm
+        self.settings = settings
+        self.examples_for = examples_for
+        self.compile_check = compile_check
+        self.prompts = Prompts(llm.prompts)
+        self.transcripts = Transcripts(folder)
+        self.recorded = Transcripts(Path(llm.replay).expanduser()) if llm.replay else None
+        self.models = {role: llm.roles.get(role) or llm.model or "" for role in get_args(Role)}
+        self.author = self.models["coder"] or "replay"
+        if not self.recorded and (missing := [role for role, model in self.models.items() if not model]):
+            raise InputError(
+                f"No model is set for the {missing[0]}. Give --llm, or name every role in llm.roles."
+            )
+        budget = Budget(llm, self.transcripts)
+        self._sources = {
+            model: HandOff(folder, self.prompts, self.transcripts, budget)
+            if model == HANDOFF
+            else Conversation(Endpoint(model, llm), self.transcripts, budget)
+            for model in (() if self.recorded else self.models.values())
+        }
+
+    def check(self) -> None:
+        """Fails now on what would otherwise fail after the first compile."""
+        llm = self.settings.llm
+        if self.recorded and not self.recorded.all():
+            raise InputError(
+                f"{llm.replay} has no transcripts to replay. Name the folder of a run with an LLM."
+            )
+        if llm.max_cost_usd and (unpriced := [model for model in self._sources if model not in llm.prices]):
+            raise InputError(
+                f"llm.max_cost_usd can't be kept without a price for {unpriced[0]}. Add to the config: "
+                f"llm.prices: {{{unpriced[0]}: [input, output]}}, in dollars per million tokens."
+            )
+        for model, source in self._sources.items():
+            try:
+                if isinstance(source, Conversation):
+                    source.greet(key_of("check", model))
+            except (WrongAccess, ContextTooLong) as error:
+                raise InputError(str(error)) from None
+
+    def usage(self) -> Usage:
+        return self.transcripts.usage()
+
+    def notes(self) -> list[str]:
+        """What went wrong with replies, for the run's summary."""
+        asked = [
+            exchange for exchange in self.transcripts.all() if exchange.done and exchange.role != "check"
+        ]
+        notes = []
+        for role, model in self.models.items():
+            mine = [exchange for exchange in asked if exchange.role == role]
+            if bad := [exchange.problem for exchange in mine if exchange.problem]:
+                notes.append(
+                    f"{len(bad)} of the {role}'s {len(mine)} replies ({model or 'replayed'}) could not be "
+                    f"used, wholly or in part: {bad[-1][:200]}"
+                )
+        return notes
+
+    def analyze(self, given: AnalyzerInput) -> Analysis:
+        view = self._view(given.brief, given.best)
+        answer = self._ask(
+            Question(
+                key_of(f"round{given.brief.round}", "analyzer"),
+                "analyzer",
+                self._prompt("analyzer", given, view),
+                AnalyzerReply,
+                lambda reply, _: resolve.analysis(given, view, reply),
+                inductor_tools(view),
+            )
+        )
+        return answer.value or Analysis(targets=given.targets, summary="No usable analysis: measured order.")
+
+    def diagnose(self, given: ProfilerInput) -> list[Diagnosis]:
+        view = self._view(given.brief, given.best)
+        answer = self._ask(
+            Question(
+                key_of(f"round{given.brief.round}", "profiler"),
+                "profiler",
+                self._prompt("profiler", given, view),
+                ProfilerReply,
+                lambda reply, _: resolve.diagnoses(given, reply),
+                [ncu_tool(given, view, self.settings.use.ncu), *inductor_tools(view)],
+            )
+        )
+        return answer.value or []
+
+    def plan(self, given: PlannerInput) -> list[Plan]:
+        view = self._view(given.brief, given.best)
+        answer = self._ask(
+            Question(
+                key_of(f"round{given.brief.round}", "planner", given.replans),
+                "planner",
+                self._prompt("planner", given, view),
+                PlannerReply,
+                lambda reply, author: resolve.plans(given, view, reply, author),
+            )
+        )
+        return answer.value or []
+
+    def code(self, given: CoderInput) -> Draft:
+        view = self._view(given.brief, given.parent)
+        compiling = [compile_tool(given, self.compile_check)] if self.compile_check else []
+        answer = self._ask(
+            Question(
+                key_of(f"round{given.brief.round}", "coder", given.plan.id, f"try{len(given.tries) + 1}"),
+                "coder",
+                self._prompt("coder", given, view, self._examples(given, view)),
+                CoderReply,
+                lambda reply, author: resolve.draft(given, reply, author),
+                [*compiling, *inductor_tools(view)],
+            )
+        )
+        return answer.value or Draft(error=f"No usable reply from the coder: {answer.problem}")
+
+    def review(self, given: ReviewerInput) -> Review:
+        attempt = given.attempt
+        answer = self._ask(
+            Question(
+                key_of(f"round{attempt.round}", "reviewer", attempt.plan.id, f"try{attempt.number}"),
+                "reviewer",
+                self._prompt("reviewer", given, self._view(given.brief, given.parent)),
+                ReviewerReply,
+                lambda reply, _: (Review(**reply.model_dump()), []),
+            )
+        )
+        review = answer.value or Review(keep=True, reason="No usable review, so the gates alone decide.")
+        if review.keep and attempt.error:
+            return Review(
+                keep=False, reason="The attempt failed, whatever the review says.", lesson=review.lesson
+            )
+        return review
+
+    def _ask(self, question: Question[T]) -> Answer[T]:
+        exchange = self.transcripts.read(question.key)
+        if not (exchange and exchange.done):
+            source = self._sources.get(self.models[question.role])
+            exchange = source.ask(question, exchange) if source else self._replayed(question.key)
+        return question.answer(exchange)
+
+    def _replayed(self, key: str) -> Exchange:
+        exchange = self.recorded.read(key) if self.recorded else None
+        if not (exchange and exchange.done):
+            raise BudgetSpent(f"the replayed run has no reply to {key}")
+        free = [step.model_copy(update={"cost_usd": 0.0}) for step in exchange.steps]
+        return self.transcripts.write(exchange.updated(steps=free))
+
+    def _view(self, brief: Brief, candidate: Candidate) -> View:
+        return View(brief, candidate, self.settings.search.variants)
+
+    def _prompt(
+        self, role: Role, given: Record, view: View, examples: Sequence[Patch] = ()
+    ) -> Callable[[int, bool], str]:
+        variables: dict[str, Any] = {"given": given, "view": view, "examples": examples}
+        return lambda budget, tools: self.prompts.fit(role, budget, tools=tools, **variables)
+
+    def _examples(self, given: CoderInput, view: View) -> list[Patch]:
+        """What the patch must beat, then what passed for its targets."""
+        fingerprints = {target.fingerprint for target in given.plan.targets}
+        same = [patch for patch in given.examples if patch.fingerprint in fingerprints]
+        offered = self.examples_for(given) if self.examples_for else []
+        found = [*view.overlapping(given.plan.targets), *same, *offered]
+        return [patch for patch in found if estimate_tokens(patch.source) <= _EXAMPLE_TOKENS]

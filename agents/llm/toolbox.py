@@ -1,0 +1,80 @@
+"""The Inductor, Nsight Compute and Triton wrappers as LangChain tools."""
+
+from collections.abc import Callable
+
+from langchain_core.tools import BaseTool, tool
+
+from kernelopt.agents.llm.replies import Source, Unusable
+from kernelopt.agents.llm.resolve import patches_of
+from kernelopt.agents.llm.view import View
+from kernelopt.records.blocks import Block
+from kernelopt.records.gates import GateResult
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import CoderInput, ProfilerInput
+from kernelopt.records.sources import variants
+
+CompileCheck = Callable[[Patch, Block | None], GateResult]
+
+
+def inductor_tools(view: View) -> list[BaseTool]:
+    @tool
+    def inductor_blocks() -> str:
+        """Lists the kernels and vendor calls in Inductor's output, with time, floor and fusibility."""
+        return view.block_table() or "Inductor's output has no blocks."
+
+    @tool
+    def inductor_source(block: str) -> str:
+        """Gives the source of one block, by its id or symbol."""
+        found = _block(view, block)
+        return view.kernel_source(found) if found else _no_block(view, block)
+
+    return [inductor_blocks, inductor_source]
+
+
+def ncu_tool(given: ProfilerInput, view: View, may_run: bool) -> BaseTool:
+    @tool
+    def ncu_profile(block: str) -> str:
+        """Gives all Nsight Compute metrics and advice for one block, by its id or symbol."""
+        from kernelopt.tools.ncu import profile_blocks
+
+        if (found := _block(view, block)) is None:
+            return _no_block(view, block)
+        profile = given.profile
+        # A note means that ncu is missing or refused, and would be again.
+        if may_run and not profile.note and all(kernel.name != found.symbol for kernel in profile.kernels):
+            machine = given.brief.capture.machine
+            profile = profile_blocks(given.brief.subject, given.best.patches, [found], machine)
+        kernels = [k.model_dump_json(exclude_none=True) for k in profile.kernels if k.name == found.symbol]
+        return "\n".join(kernels) or f"No profile of {found.symbol}. {profile.note or ''}".strip()
+
+    return ncu_profile
+
+
+def compile_tool(given: CoderInput, check: CompileCheck) -> BaseTool:
+    @tool
+    def compile_patch(source: str, target: str = "") -> str:
+        """Applies the static rules to a whole patch file and compiles it, without running it, for one target
+        (by default the first). Gives errors, or registers, spills and shared memory."""
+        name = target or given.plan.targets[0].id
+        entry = Source(description="draft", targets=[name], source=source)
+        try:
+            (patch,) = patches_of(given, entry, given.plan.author)
+            (first,) = variants(patch, 1)
+        except Unusable as error:
+            return f"failed: {error}"
+        block = next(each.block for each in given.plan.targets if each.fingerprint == patch.fingerprint)
+        result = check(first, block)
+        figures = [f"{name}: {value:g}" for name, value in result.figures.items()]
+        return "\n".join([f"{result.status}: {result.reason}", *result.notes, *figures])
+
+    return compile_patch
+
+
+def _block(view: View, name: str) -> Block | None:
+    blocks = view.candidate.blocks
+    return next((b for b in blocks if name in (b.id, b.symbol, f"kernel-{b.fingerprint[:8]}")), None)
+
+
+def _no_block(view: View, name: str) -> str:
+    ids = [block.id for block in view.candidate.blocks[:40]]
+    return f"There is no block {name!r}. The ids are: {', '.join(ids)}"

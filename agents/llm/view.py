@@ -1,0 +1,170 @@
+"""The model and one candidate, as the templates and tools show them."""
+
+import re
+from functools import cached_property
+
+from kernelopt.agents.llm.listing import Listing
+from kernelopt.prompts.render import microseconds
+from kernelopt.records.aten import Region
+from kernelopt.records.blocks import Argument, Block
+from kernelopt.records.matching import occurrences
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Brief
+from kernelopt.records.search import Attempt, Candidate, Target
+
+
+class View:
+    def __init__(self, brief: Brief, candidate: Candidate, variants: int) -> None:
+        self.brief = brief
+        self.candidate = candidate
+        self.variants = variants
+        self._places: dict[str, list[tuple[int, set[str]]]] = {}
+
+    @cached_property
+    def listings(self) -> list[Listing]:
+        return [Listing(graph) for graph in self.brief.capture.graphs]
+
+    def places(self, region: Region) -> list[tuple[int, set[str]]]:
+        """Each occurrence of a region, as its graph's number and its nodes' names there."""
+        if region.fingerprint not in self._places:
+            self._places[region.fingerprint] = [
+                (number, {name for name, inner in cut.names.items() if inner.startswith("v")})
+                for number, listing in enumerate(self.listings)
+                for cut in occurrences(listing.index, region)
+            ]
+        return self._places[region.fingerprint]
+
+    def place(self, target: Target) -> str:
+        if target.block:
+            return f"; block {target.block.id}"
+        for number, names in self.places(target.region)[:1] if target.region else []:
+            if shown := self.listings[number].shown(names):
+                return f"; nodes {shown[0]}{f'..{shown[-1]}' if len(shown) > 1 else ''}"
+        return ""
+
+    def listing(self) -> str:
+        marks: list[dict[str, str]] = [{} for _ in self.listings]
+        for patch in self.candidate.patches:
+            for number, names in self.places(patch.region) if patch.region else []:
+                marks[number].update(dict.fromkeys(names, self._label(patch)))
+        texts = [
+            "\n".join(listing.lines(marked)) for listing, marked in zip(self.listings, marks, strict=True)
+        ]
+        return (
+            texts[0]
+            if len(texts) == 1
+            else "\n".join(f"# graph {at}\n{text}" for at, text in enumerate(texts))
+        )
+
+    def patch_lines(self, candidate: Candidate) -> list[str]:
+        """One line for each kind of patch in the candidate."""
+        lines = {self._label(patch): patch for patch in candidate.patches}
+        return [
+            f"{label}, {patch.kind} patch by {patch.author}: {patch.description[:160]}{_layouts(patch)}"
+            for label, patch in lines.items()
+        ]
+
+    def overlapping(self, targets: list[Target]) -> list[Patch]:
+        """The candidate's patches that a patch for these targets would take over from."""
+        covered = {pair for target in targets if target.region for pair in self._nodes(target.region)}
+        fingerprints = {target.fingerprint for target in targets}
+        return [
+            patch
+            for patch in self.candidate.patches
+            if patch.fingerprint in fingerprints or (patch.region and covered & self._nodes(patch.region))
+        ]
+
+    def overlapped(self, targets: list[Target]) -> list[str]:
+        return list(dict.fromkeys(map(self._label, self.overlapping(targets))))
+
+    def block_table(self) -> str:
+        return "\n".join(
+            f"- {block.id} {block.kind} {block.symbol[:70]}: {microseconds(block.time_us)}, floor "
+            f"{microseconds(block.floor_us)}, launches {block.launches}"
+            + (f", fusible with {' '.join(block.fusible_with[:4])}" if block.fusible_with else "")
+            for block in sorted(self.candidate.blocks, key=lambda block: -(block.time_us or 0))
+        )
+
+    def kernels_only_in(self, other: Candidate) -> list[Target]:
+        """The kernels of another candidate that this one lacks, longest first."""
+        known = {block.fingerprint for block in self.candidate.blocks}
+        found = [target for target in kernel_targets(other) if target.fingerprint not in known]
+        return sorted(found, key=lambda target: -(target.time_us or 0))
+
+    def definition(self, target: Target, earlier: list[Target]) -> str:
+        """All that defines a target. A region like an earlier one is given by its differences."""
+        if target.block:
+            arguments = "\n".join(f"  {_argument(argument)}" for argument in target.block.arguments)
+            return f"Arguments of `launch`:\n{arguments}\n```python\n{self.kernel_source(target.block)}\n```"
+        if not (region := target.region):
+            return ""
+        wiring = [(node.op, node.operands) for node in region.nodes]
+        for other in earlier:
+            if other.region and [(node.op, node.operands) for node in other.region.nodes] == wiring:
+                changes = [
+                    f"{node.name} has {key}={value}"
+                    for node, twin in zip(region.nodes, other.region.nodes, strict=True)
+                    for key, value in node.args.items()
+                    if twin.args.get(key) != value
+                ]
+                inputs = [f"{node.name} {node.value}".removesuffix(" weight") for node in region.inputs]
+                return f"  As {other.id}, but {'; '.join([*changes, *inputs])}; result {region.output}"
+        return f"```python\n{region.source()}```"
+
+    @staticmethod
+    def kernel_source(block: Block) -> str:
+        """The kernel itself, without Inductor's imports and metadata."""
+        start = block.code.find("@triton.jit")
+        body = block.code[max(start, 0) :].partition("\n'''")[0].strip()
+        style = re.search(r"@triton_heuristics\.(\w+)\(\s*size_hints=(\{.*?\})", block.code)
+        return f"# Inductor's {style[1]} kernel, size hints {style[2]}\n{body}" if style else body
+
+    @staticmethod
+    def last_tries(attempts: list[Attempt]) -> list[Attempt]:
+        return list({(attempt.round, attempt.plan.id): attempt for attempt in attempts}.values())
+
+    @staticmethod
+    def sources(attempt: Attempt) -> list[str]:
+        """An attempt's files, once each: copies that differ only in trailing constants count as one."""
+        stems = {
+            re.sub(r"(\n+[A-Z]\w* = .*)+\s*\Z", "", patch.source): patch.source for patch in attempt.patches
+        }
+        return list(stems.values())
+
+    def _nodes(self, region: Region) -> set[tuple[int, str]]:
+        return {(number, name) for number, names in self.places(region) for name in names}
+
+    def _label(self, patch: Patch) -> str:
+        """Patches of one family and author share a label, or a deep network would list dozens."""
+        groups = list(dict.fromkeys((other.family, other.author) for other in self.candidate.patches))
+        return f"P{groups.index((patch.family, patch.author)) + 1}"
+
+
+def kernel_targets(candidate: Candidate) -> list[Target]:
+    return [
+        Target(
+            kind="kernel",
+            fingerprint=block.fingerprint,
+            title=block.symbol,
+            block=block,
+            occurrences=block.launches,
+            time_us=block.time_us,
+            floor_us=block.floor_us,
+        )
+        for block in candidate.blocks
+        if block.kind == "TRITON_GENERATED"
+    ]
+
+
+def _argument(argument: Argument) -> str:
+    if argument.tensor is None:
+        return f"{argument.name} = {argument.number}"
+    use = " and ".join(
+        word for word, does in (("read", argument.read), ("written", argument.written)) if does
+    )
+    return f"{argument.name}: {argument.tensor}, {use or 'unused'}"
+
+
+def _layouts(patch: Patch) -> str:
+    stated = re.findall(r"^((?:OUTPUT_)?LAYOUT) = (.+)$", patch.source, re.MULTILINE)
+    return f" ({', '.join(f'{name} {value}' for name, value in stated)})" if stated else ""

@@ -1,0 +1,33 @@
+import pytest
+
+from kernelopt.agents.llm import connect
+from kernelopt.configs.settings import LLMSettings, Settings
+
+from .scripted import ScriptedServer
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as running:
+        yield running
+
+
+@pytest.fixture
+def agents(server, tmp_path):
+    """Connects to the scripted server. A second call is what a resumed run does."""
+
+    def connected(script=None, folder="run", compile_check=None, **llm):
+        if script is not None:
+            server.script, server.requests = script, []
+        settings = Settings(llm=LLMSettings(**{"model": "scripted", "base_url": server.url, **llm}))
+        return connect(settings, tmp_path / folder, compile_check=compile_check)
+
+    return connected
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The waits between retries, which take no time here."""
+    asked = []
+    monkeypatch.setattr("tenacity.nap.time", type("Clock", (), {"sleep": asked.append}))
+    return asked

@@ -1,0 +1,245 @@
+"""Servers that misbehave, keys and budgets."""
+
+import json
+import threading
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
+
+import pytest
+
+from kernelopt.errors import InputError, LLMError
+from kernelopt.records.gates import GateResult
+from kernelopt.records.roles import BudgetSpent
+
+from .inputs import ANALYZER, CODER, FOLD, LAUNCH, PASSED, REVIEWER, changed
+from .scripted import Response, ScriptedServer, coded, completion, refusal, tool_call
+
+VETO = {"keep": False, "reason": "a race"}
+RANKING = {"ranking": [FOLD.id]}
+KEY = "sk-test-0123456789abcdef"
+
+
+def review_of(number):
+    return changed(REVIEWER, attempt=changed(PASSED, number=number))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<think>Perhaps {"keep": true, "reason": "fine"}?</think>\n' + json.dumps(VETO),
+        'First {"keep": true, "reason": "a draft"}, but {on reflection}:\n' + json.dumps(VETO) + "\nDone.",
+        f"Sure!\r\n```json\r\n{json.dumps(VETO, indent=1)}\r\n```",
+        f"```\n{json.dumps(VETO)}\n```",
+    ],
+)
+def test_the_answer_is_found_among_reasoning(agents, server, text):
+    assert agents([text]).review(REVIEWER).reason == "a race"
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "complaint"),
+    [
+        (completion(None), "empty"),
+        (completion('{"keep": fal', "length"), "cut off"),
+        ("I think it is fine.", "no JSON object"),
+        ({"keep": "perhaps", "reason": "x"}, "keep:"),
+        ("x" * 300_000, "longer than the limit"),
+        ('{"keep":' * 20_000, "broken"),
+    ],
+    ids=["null", "cut-off", "prose", "wrong type", "huge", "deep"],
+)
+def test_a_bad_reply_gets_one_repair(agents, server, first, complaint):
+    roles = agents([first, VETO])
+    assert not roles.review(REVIEWER).keep
+    assert complaint in server.requests[1].last
+    assert (roles.usage().calls, roles.notes()) == (2, [])
+
+
+def test_nonsense_is_a_value_and_is_reported(agents, server):
+    roles = agents(["block size 5e15"])
+    assert "No usable reply" in roles.code(CODER).error
+    assert roles.analyze(ANALYZER).targets == ANALYZER.targets
+    assert len(server.requests) == 4
+    assert [note[:26] for note in roles.notes()] == [
+        "1 of the analyzer's 1 repl",
+        "1 of the coder's 1 replies",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("field", "message"),
+    [
+        ("max_tokens", "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead."),
+        ("temperature", "Unsupported value: 'temperature' does not support 0.2 with this model."),
+        ("response_format", "response_format is not supported"),
+        ("response_format", "bad request"),
+    ],
+)
+def test_a_refused_field_is_left_out_from_then_on(agents, server, field, message):
+    roles = agents(lambda request: refusal(400, message) if field in request.body else VETO, temperature=0.2)
+    assert not roles.review(review_of(1)).keep and not roles.review(review_of(2)).keep
+    assert [field in request.body for request in server.requests] == [True, False, False]
+    last = server.requests[-1].body
+    assert last["max_completion_tokens" if field == "max_tokens" else "max_tokens"] == 8000
+
+
+@pytest.mark.parametrize(
+    "answer", [refusal(400, "smol does not support tools"), refusal(500, "tools param requires --jinja flag")]
+)
+def test_without_tool_calls_their_results_are_in_the_prompt(agents, server, answer):
+    assert (
+        agents(lambda request: answer if "tools" in request.body else RANKING).analyze(ANALYZER).targets[0]
+        == FOLD
+    )
+    assert ["b1 TRITON_GENERATED" in request.prompt for request in server.requests] == [False, True]
+
+
+def test_retry_after_is_honoured_by_the_only_retry_layer(agents, server, pauses):
+    date = formatdate(time.time() + 100, usegmt=True)
+    script = [refusal(429, "slow", retry_after="7"), refusal(503, "busy", retry_after=date), VETO]
+    assert not agents(script).review(REVIEWER).keep
+    assert pauses[0] == 7 and 50 < pauses[1] <= 100
+    assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize(
+    ("answer", "requests"),
+    [
+        (refusal(500, "down"), 3),
+        (Response("<html>a login page</html>"), 3),
+        (Response({"choices": None}), 3),
+        (Response({"choices": []}), 3),
+        (refusal(429, "insufficient_quota"), 1),
+        (refusal(429, "daily limit", retry_after="86400"), 1),
+    ],
+)
+def test_an_outage_stops_the_run(agents, server, pauses, answer, requests):
+    with pytest.raises(LLMError, match="out of service"):
+        agents([answer], retries=2).review(REVIEWER)
+    assert len(server.requests) == requests
+
+
+def test_a_server_that_is_gone_or_silent_is_an_outage(agents, pauses):
+    with ScriptedServer() as gone:
+        pass
+    with pytest.raises(LLMError, match="Connection error"):
+        agents(base_url=gone.url).check()
+    released = threading.Event()
+    with pytest.raises(LLMError, match="timed out"):
+        agents(lambda _: released.wait(30) and VETO, timeout_s=0.1, retries=0).review(REVIEWER)
+    released.set()
+
+
+def test_a_context_too_long_shrinks_the_request(agents, server):
+    def small(request):
+        fits = len(request.prompt) / 3 + request.body["max_tokens"] < 1500
+        return coded(LAUNCH) if fits else refusal(400, "the request exceeds the available context size")
+
+    assert agents(small).code(CODER).patches
+    assert "triton_helpers.maximum(0, tmp0), xindex < xnumel)" in server.requests[-1].prompt
+    hopeless = agents([refusal(400, "maximum context length is 10 tokens")], folder="other")
+    assert "context is too small" in hopeless.code(CODER).error
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (refusal(401, f"Incorrect API key {KEY}"), "OPENAI_API_KEY"),
+        (refusal(404, "not found"), "no model called"),
+    ],
+)
+def test_a_wrong_key_or_model_fails_the_check_at_once(agents, server, monkeypatch, answer, words):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with pytest.raises(InputError, match=words) as caught:
+        agents([answer]).check()
+    assert KEY not in "".join(traceback.format_exception(caught.value))
+    assert [request.headers["authorization"] for request in server.requests] == [f"Bearer {KEY}"]
+
+
+def test_an_echoed_key_stays_out_of_transcripts(agents, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    agents([tool_call("inductor_source", {"block": KEY}), {**RANKING, "summary": KEY}]).analyze(ANALYZER)
+    text = (tmp_path / "run/llm/round1-analyzer.json").read_text()
+    assert KEY not in text and "[key]" in text
+
+
+@pytest.mark.parametrize(
+    ("llm", "words"),
+    [
+        ({"base_url": None}, "set OPENAI_API_KEY"),
+        ({"base_url": None, "model": "anthropic:any"}, "set ANTHROPIC_API_KEY"),
+        ({"base_url": "localhost:11434"}, "should look like"),
+        ({"base_url": "http://me:secret@localhost/v1"}, "holds a password"),
+        ({"max_cost_usd": 1}, "without a price for scripted"),
+        ({"model": None, "roles": {"coder": "big"}}, "No model is set"),
+        ({"replay": "nowhere"}, "no transcripts"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused_before_any_call(agents, server, monkeypatch, llm, words):
+    monkeypatch.delenv("ANTHROPIC_BASE_URL", raising=False)
+    with pytest.raises(InputError, match=words):
+        agents(**llm).check()
+    assert not server.requests
+
+
+def test_each_role_may_have_its_own_model(agents, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    roles = agents([coded(LAUNCH)], base_url=None, roles={"coder": "big"})
+    roles.check()
+    assert roles.code(CODER).patches[0].author == "big"
+    assert [request.body["model"] for request in server.requests] == ["scripted", "big", "big"]
+
+
+@pytest.mark.parametrize("cap", [{"max_tokens": 3000}, {"max_cost_usd": 0.003}])
+def test_budgets_hold_when_calls_run_side_by_side(agents, cap):
+    def lavish(request):
+        return completion(json.dumps(VETO), usage=(len(request.prompt) // 3, request.body["max_tokens"]))
+
+    def review(number):
+        try:
+            return roles.review(review_of(number))
+        except BudgetSpent:
+            return None
+
+    roles = agents(lavish, reply_tokens=500, prices={"scripted": (1, 1)}, **cap)
+    with ThreadPoolExecutor(8) as threads:
+        reviews = list(threads.map(review, range(8)))
+    usage = agents().usage()
+    assert 2000 < usage.input_tokens + usage.output_tokens <= 3000
+    assert usage.cost_usd == pytest.approx((usage.input_tokens + usage.output_tokens) / 1e6)
+    assert usage.calls == sum(map(bool, reviews)) < 8
+
+
+def test_tokens_are_estimated_when_the_server_reports_none(agents):
+    roles = agents([completion(json.dumps(VETO), usage=None)])
+    roles.review(REVIEWER)
+    assert roles.usage().estimated and roles.usage().input_tokens > 100
+
+
+def test_anthropic_is_spoken_natively(agents, server, monkeypatch):
+    pytest.importorskip("langchain_anthropic")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url.removesuffix("/v1"))
+
+    def message(*content):
+        usage = {"input_tokens": 50, "output_tokens": 5}
+        return Response(
+            {"id": "m", "type": "message", "role": "assistant", "content": content, "usage": usage}
+        )
+
+    thought = {"type": "thinking", "thinking": "hm", "signature": "signed"}
+    call = {"type": "tool_use", "id": "t1", "name": "compile_patch", "input": {"source": LAUNCH}}
+    script = [
+        message(thought, call),
+        *(message({"type": "text", "text": t}) for t in (coded(LAUNCH), json.dumps(VETO))),
+    ]
+    roles = agents(script, model="anthropic:any", compile_check=lambda *_: GateResult.of(1, "passed", "fits"))
+    assert roles.code(CODER).patches and not roles.review(REVIEWER).keep
+    first, second, third = server.requests
+    assert (first.path, first.headers["x-api-key"], first.body["model"]) == ("/v1/messages", KEY, "any")
+    assert second.body["messages"][1]["content"] == [thought, call]
+    assert second.last[0]["content"] == "passed: fits"
+    assert "keep" in third.body["output_config"]["format"]["schema"]["properties"]

@@ -1,0 +1,110 @@
+"""What the prompts carry, what they drop first, and users' own templates."""
+
+import pytest
+
+from kernelopt.agents.llm.view import View
+from kernelopt.errors import InputError
+from kernelopt.prompts.render import Prompts, estimate_tokens
+from kernelopt.records.search import Guideline, VariantTime
+
+from . import inputs
+from .inputs import BEST, BLOCK, BRIEF, CODER, KERNEL, LAUNCH, PASSED, changed
+from .scripted import coded
+
+LESSON = Guideline(strategy="split-k", status="AVOID", speedup=0.8, lesson="atomics cost more")
+FAILED = changed(
+    PASSED,
+    error="gate 2: element [3] is 0.5, not 0.25",
+    variants=[VariantTime(patch="p", label="BLOCK=64", time_us=55, original_us=40)],
+)
+LAST_LINE = "tl.store(out_ptr0 + xindex, triton_helpers.maximum(0, tmp0), xindex < xnumel)"
+
+
+def test_the_coder_is_told_all_it_needs(agents, server):
+    agents([coded(LAUNCH)]).code(changed(CODER, tries=[FAILED], guidelines=[LESSON]))
+    prompt = server.requests[0].prompt
+    facts = [LAST_LINE, "out_ptr0: float32[2, 4, 8, 8] stride [256, 64, 8, 1], written", "232448 B shared"]
+    facts += [
+        "floor 10.0 us",
+        "memory SOL 61%",
+        "Half the sectors",
+        FAILED.error,
+        "BLOCK=64: 55.0 us",
+        LAUNCH,
+    ]
+    assert [fact for fact in [*facts, "atomics cost more"] if fact not in prompt] == []
+    assert "BOILERPLATE" not in prompt
+
+
+@pytest.mark.parametrize("budget", [600, 1000, 2000, 12_000])
+@pytest.mark.parametrize(
+    ("role", "given"),
+    [
+        ("analyzer", inputs.ANALYZER),
+        ("profiler", inputs.PROFILER),
+        (
+            "planner",
+            changed(inputs.PLANNER, guidelines=[LESSON] * 100, attempts=[FAILED] * 100, banned=["x"]),
+        ),
+        ("coder", changed(CODER, tries=[changed(FAILED, error="e" * 50_000)])),
+        ("reviewer", inputs.REVIEWER),
+    ],
+)
+def test_every_prompt_fits_its_budget(role, given, budget):
+    budget += 200 if role == "coder" else 0
+    text = Prompts().fit(role, budget, given=given, view=View(BRIEF, BEST, 12), tools=False, examples=[])
+    assert estimate_tokens(text) <= budget and KERNEL.id in text
+    assert role != "coder" or LAST_LINE in text
+
+
+def test_a_target_too_long_is_refused_and_not_cut(agents, server):
+    target = changed(KERNEL, block=changed(BLOCK, code=BLOCK.code + "    tmp = tmp + 1\n" * 5000))
+    draft = agents().code(changed(CODER, plan=changed(CODER.plan, targets=[target])))
+    assert "over llm.prompt_tokens" in draft.error and not server.requests
+
+
+def test_the_listing_is_short_and_marks_patched_nodes():
+    assert View(BRIEF, BEST, 12).listing().splitlines()[:4] == [
+        "x = input -> f32[2,4,8,8]",
+        "conv0 = convolution(x, w[4,4,3,3], padding=[1,1]) -> f32[2,4,8,8] <P1>",
+        "item0 = eval_batch_norm(conv0) -> f32[2,4,8,8] <P1>",
+        "relu0 = relu(item0) -> f32[2,4,8,8]",
+    ]
+
+
+def test_a_graph_coder_sees_the_patch_that_it_takes_over_from(agents, server):
+    agents().code(inputs.GRAPH_CODER)
+    prompt = server.requests[0].prompt
+    assert inputs.REGION.source() in prompt and inputs.FOLDED.source.strip() in prompt
+
+
+def test_users_replace_a_template(agents, server, tmp_path):
+    (tmp_path / "coder.jinja").write_text("Rewrite {{ given.plan.targets[0].id }}.", "utf-8-sig")
+    assert agents([coded(LAUNCH)], prompts=str(tmp_path)).code(CODER).patches
+    assert server.requests[0].prompt == f"Rewrite {KERNEL.id}.\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("coder.txt", "", "holds no template"),
+        ("codr.jinja", "", "codr.jinja, which replaces nothing"),
+        ("coder.jinja", "\n{% if %}", "line 2"),
+        ("coder.jinja", "{{ kernel }}", "uses kernel"),
+        ("coder.jinja", "{{ given.plna }}", "plna"),
+    ],
+)
+def test_a_broken_template_is_named(agents, tmp_path, name, text, words):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=words):
+        agents(prompts=str(tmp_path)).code(CODER)
+
+
+def test_copies_of_the_built_in_templates_are_accepted(tmp_path):
+    from importlib.resources import files
+
+    for template in files("kernelopt.prompts").iterdir():
+        if template.name.endswith(".jinja"):
+            (tmp_path / template.name).write_text(template.read_text().replace("You are", "Be"))
+    view = View(BRIEF, BEST, 12)
+    assert Prompts(str(tmp_path)).fit("reviewer", 999, given=inputs.REVIEWER, view=view).startswith("Be the")
