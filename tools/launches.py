@@ -1,16 +1,171 @@
 """One launch of an Inductor kernel, outside its model."""
 
-from typing import Any
+import ast
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import torch
 
+from kernelopt.errors import PatchError
 from kernelopt.records.aten import TensorSpec
 from kernelopt.records.blocks import Block
+from kernelopt.records.patch import Patch
+from kernelopt.runtime.patches import load_source
+from kernelopt.tools import gpu
+from kernelopt.tools.inductor import parse_blocks
+from kernelopt.tools.inductor_kernel import TritonKernel, callee
+
+if TYPE_CHECKING:
+    from kernelopt.tools.subject import Built
+
+
+@dataclass(frozen=True)
+class Launch:
+    block: Block
+    # Copies from just before the kernel's first launch. Arguments that shared memory still do.
+    args: list[Any]
+    written: list[int]
+    original: Callable[..., None]
 
 
 def blank(spec: TensorSpec, device: str) -> torch.Tensor:
-    return torch.empty_strided(spec.shape, spec.stride, dtype=getattr(torch, spec.dtype), device=device)
+    """Floats near 1 and integer zeros: values that are valid as variances, divisors and indices."""
+    extent = 1 + sum((size - 1) * step for size, step in zip(spec.shape, spec.stride, strict=True))
+    storage = torch.empty(extent if spec.numel else 0, dtype=getattr(torch, spec.dtype), device=device)
+    filled = (
+        storage.uniform_(0.5, 1.5)
+        if storage.is_floating_point() and storage.itemsize > 1
+        else storage.zero_()
+    )
+    return filled.as_strided(spec.shape, spec.stride)
 
 
 def blank_launch(block: Block, device: str) -> list[Any]:
-    return [blank(arg.tensor, device) if arg.tensor else arg.number for arg in block.arguments]
+    """Arguments for the block's kernel. A number that is known only at run time is 1."""
+    return [
+        blank(argument.tensor, device)
+        if argument.tensor
+        else 1
+        if argument.number is None
+        else argument.number
+        for argument in block.arguments
+    ]
+
+
+def copied(args: Sequence[Any]) -> list[Any]:
+    """Copies whole storages, since a kernel treats a tensor as a pointer."""
+    storages: dict[int, torch.UntypedStorage] = {}
+
+    def copy(tensor: torch.Tensor) -> torch.Tensor:
+        storage = tensor.untyped_storage()
+        if storage.data_ptr() not in storages:
+            storages[storage.data_ptr()] = storage.clone()
+        copy = storages[storage.data_ptr()]
+        return tensor.new_empty(0).set_(copy, tensor.storage_offset(), tensor.shape, tensor.stride())
+
+    return [copy(arg) if isinstance(arg, torch.Tensor) else arg for arg in args]
+
+
+def _on_current_stream(kernel: Any) -> Callable[..., None]:
+    return lambda *args: kernel.run(*args, stream=torch.cuda.current_stream().cuda_stream)
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(symbol: str, code: str) -> Callable[..., None]:
+    from torch._inductor.async_compile import AsyncCompile
+
+    kernel = AsyncCompile().triton(symbol, code, device_str="cuda")
+    return _on_current_stream(kernel.result() if hasattr(kernel, "result") else kernel)
+
+
+def _undecorated(code: str) -> Callable[..., None]:
+    """Inductor's kernel without its autotuner, which needs a GPU, on small fixed blocks."""
+    kernel = TritonKernel(code)
+    kernel.function.decorator_list = kernel.function.decorator_list[-1:]
+    kernel.module.body = [
+        node
+        for node in kernel.module.body
+        if not (isinstance(node, ast.Expr) and callee(node.value).endswith("set_driver_to_gpu"))
+    ]
+    function = getattr(load_source(ast.unparse(kernel.module)), kernel.function.name)
+    declared = [arg.arg for arg in kernel.function.args.args]
+    blocks = {name: 64 for name in declared if name.endswith("BLOCK")}
+    grid_type = kernel.meta.get("grid_type", "")
+    if not grid_type.startswith(("Grid", "FixedGrid")):
+        raise PatchError(f"{kernel.function.name} launches on a {grid_type}, which needs a GPU")
+
+    def launch(*args: Any) -> None:
+        given = dict(zip(kernel.parameters, args, strict=True))
+        grid = [given[name] for name in kernel.meta.get("fixed_grid") or ()] or [
+            -(-given[f"{axis}numel"] // blocks.get(f"{axis.upper()}BLOCK", 1))
+            for axis in "xyz"
+            if f"{axis}numel" in given
+        ]
+        function[tuple(grid)](**{name: given[name] for name in declared if name in given}, **blocks)
+
+    return launch
+
+
+def original_launch(block: Block) -> Callable[..., None]:
+    """Inductor's kernel, as Inductor tunes it. CPU tensors need `interpreting()` or `dry_run`."""
+    without_gpu = functools.cache(lambda: _undecorated(block.code))
+
+    def launch(*args: Any) -> None:
+        on_gpu = any(isinstance(arg, torch.Tensor) and arg.is_cuda for arg in args)
+        (_compiled(block.symbol, block.code) if on_gpu else without_gpu())(*args)
+
+    return launch
+
+
+def without_replay(patches: Sequence[Patch]) -> list[Patch]:
+    """The same kernels, launched one by one from Python."""
+    return [
+        patch.model_copy(update={"source": f"{patch.source}\nREPLAY = False\n"})
+        if patch.kind == "dispatch"
+        else patch
+        for patch in patches
+    ]
+
+
+def record_launch(built: "Built", patches: Sequence[Patch], fingerprint: str) -> Launch:
+    """Runs the model under its other patches and keeps what the kernel is first launched on.
+
+    Call it inside `running(subject)`. Kernel patches are left out: they don't change which kernels there are.
+    """
+    from kernelopt.runtime.backend import stitch
+
+    stitched = stitch(built.model, without_replay([patch for patch in patches if patch.kind != "kernel"]))
+    stitched(*built.args, **built.kwargs)
+    for source, module in zip(stitched.sources, stitched.modules, strict=True):
+        for block in parse_blocks(source):
+            if block.kind == "TRITON_GENERATED" and block.fingerprint == fingerprint:
+                kernel = getattr(module, block.symbol)
+                args = _first_arguments(module, block.symbol, lambda: stitched(*built.args, **built.kwargs))
+                written = [at for at, argument in enumerate(block.arguments) if argument.written]
+                return Launch(block, args, written, _on_current_stream(kernel))
+    raise PatchError(
+        f"Inductor generates no kernel with fingerprint {fingerprint} for this model and patches"
+    )
+
+
+def _first_arguments(module: Any, symbol: str, call: Callable[[], object]) -> list[Any]:
+    kernel = getattr(module, symbol)
+    recorded: list[list[Any]] = []
+
+    def run(*args: Any, **kwargs: Any) -> None:
+        if not recorded:
+            recorded.append(copied(args))
+        kernel.run(*args, **kwargs)
+
+    setattr(module, symbol, SimpleNamespace(run=run))
+    try:
+        with gpu.shared():
+            call()
+    finally:
+        setattr(module, symbol, kernel)
+    if not recorded:
+        raise PatchError(f"{symbol} is not launched on the example inputs")
+    return recorded[0]

@@ -15,11 +15,11 @@ import torch
 from kernelopt.errors import MachineError, PatchError
 from kernelopt.records.blocks import Block, Resources
 from kernelopt.records.patch import Patch
+from kernelopt.records.sources import imports_triton
 from kernelopt.records.subject import Machine, Subject
 
 # Plain TF32 on float32 operands. `tf32x3` uses the same instructions and keeps float32's accuracy.
 _TF32_DOT = re.compile(r"tt\.dot .*inputPrecision = tf32\b[^:]*: tensor<[0-9x]+xf32")
-_IMPORTS_TRITON = re.compile(r"^\s*(import|from)\s.*\btriton", re.MULTILINE)
 
 
 def has_triton() -> bool:
@@ -96,23 +96,20 @@ def dry_run(call: Callable[[], object], arch: int = 90) -> list[Resources]:
 
 
 def _call_on_blanks(patch: Patch, block: Block | None, device: str) -> None:
-    from kernelopt.runtime.patches import GraphPatch, load_source
+    from kernelopt.runtime.patches import GraphPatch, function_of, load_source
     from kernelopt.tools.launches import blank, blank_launch
 
     if patch.kind == "graph" and patch.region:
         GraphPatch(patch)(*(blank(spec, device) for spec in patch.region.specs))
     elif patch.kind == "kernel" and block:
-        module = load_source(patch.source)
-        if not callable(getattr(module, "launch", None)):
-            raise PatchError("a kernel patch must define launch(), with the arguments of Inductor's kernel")
-        module.launch(*blank_launch(block, device))
+        function_of(load_source(patch.source), "launch")(*blank_launch(block, device))
     else:
         raise PatchError(f"a {patch.kind} patch can't be compiled without the region or block it replaces")
 
 
 def compile_patch(subject: Subject, patch: Patch, block: Block | None, machine: Machine) -> list[Resources]:
     """Compiles the Triton kernels that a patch launches. A compiler's error is raised as it is."""
-    if patch.kind == "dispatch" or not _IMPORTS_TRITON.search(patch.source):
+    if patch.kind == "dispatch" or not imports_triton(patch.source):
         return []
     _require_triton()
     from torch._subclasses.fake_tensor import FakeTensorMode
@@ -121,19 +118,15 @@ def compile_patch(subject: Subject, patch: Patch, block: Block | None, machine: 
     from kernelopt.tools.gpu import shared
     from kernelopt.tools.subject import running
 
-    def apart(label: str) -> Patch:
-        """A module of its own, so that tensors the patch keeps between calls never reach a real call."""
-        return patch.model_copy(update={"source": f"{patch.source}\n# {label}\n"})
-
     with running(subject), torch.no_grad():
         try:
             # Fake tensors take no memory and no device time, however large the patch's inputs are.
             fake = FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
             with fake, warnings.catch_warnings(action="ignore"):
-                return dry_run(lambda: _call_on_blanks(apart("fake"), block, machine.device), machine.arch)
+                return dry_run(lambda: _call_on_blanks(patch, block, machine.device), machine.arch)
         except (TritonError, PatchError):
             raise
         except Exception:  # noqa: BLE001  Some ops need real tensors; a true fault shows again below.
             pass
         with shared():
-            return dry_run(lambda: _call_on_blanks(apart("blank"), block, machine.device), machine.arch)
+            return dry_run(lambda: _call_on_blanks(patch, block, machine.device), machine.arch)

@@ -1,0 +1,173 @@
+"""Nsight Compute's CSV as kernel profiles, and the tier that each kernel is in."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kernelopt.errors import InputError
+from kernelopt.records.blocks import KernelProfile, Rule, Tier
+
+NEAR_OPTIMAL_PCT = 80.0
+UNDERUTILIZED_PCT = 30.0
+TOP_RULES = 3
+
+_MICROSECONDS = {"ns": 1e-3, "us": 1.0, "µs": 1.0, "ms": 1e3, "s": 1e6}
+_PREFIXES = {"": 1.0, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+# The details page's labels, then the raw page's. "Memory Throughput" is two metrics, told apart by unit.
+_DURATION = ("Duration", "gpu__time_duration.sum")
+_COMPUTE = ("Compute (SM) Throughput", "Compute (SM) [%]", "sm__throughput.avg.pct_of_peak_sustained_elapsed")
+_MEMORY = (
+    "Memory Throughput",
+    "Memory [%]",
+    "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed",
+)
+_BANDWIDTH = ("Memory Throughput", "dram__bytes.sum.per_second")
+_REGISTERS = ("Registers Per Thread", "launch__registers_per_thread")
+_OCCUPANCY = ("Achieved Occupancy", "sm__warps_active.avg.pct_of_peak_sustained_active")
+
+Row = dict[str, str]
+
+
+def tier_of(compute_pct: float | None, memory_pct: float | None, sharper: bool = True) -> Tier | None:
+    """The plain rule calls a kernel at 3% and 2% compute-bound. Sharper, it is underutilized."""
+    if compute_pct is None or memory_pct is None:
+        return None
+    busiest = max(compute_pct, memory_pct)
+    if busiest > NEAR_OPTIMAL_PCT:
+        return "NEAR_OPTIMAL"
+    if compute_pct == memory_pct or (sharper and busiest < UNDERUTILIZED_PCT):
+        return "UNDERUTILIZED"
+    return "MEMORY_BOUND" if memory_pct > compute_pct else "COMPUTE_BOUND"
+
+
+def refusal(output: str) -> str | None:
+    """Why Nsight Compute profiled nothing and how to fix that, from what it printed."""
+    if "ERR_NVGPUCTRPERM" in output:
+        return (
+            "Nsight Compute may not read the GPU's counters (ERR_NVGPUCTRPERM). Run as root, give a "
+            "container --cap-add SYS_ADMIN, or load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0."
+        )
+    if "driver resource was unavailable" in output:
+        return "Another tool holds the GPU's counters. Pause it (for DCGM: `dcgmi profile --pause`)."
+    if "LibraryNotLoaded" in output or "not supported" in output.lower():
+        return (
+            "Nsight Compute can't read counters with this GPU, driver or container runtime. Use the ncu that "
+            "matches the driver, on a machine that exposes them (gVisor and some virtual GPUs don't)."
+        )
+    if error := re.search(r"^==ERROR== *(.+)", output, re.MULTILINE):
+        return f"Nsight Compute failed: {error[1].strip()} `kernelopt doctor` checks the installation."
+    return None
+
+
+def _rows(text: str) -> Iterator[Row]:
+    """The table's rows. The program's own output may stand before and among them, and rows are ragged."""
+    header: list[str] = []
+    for line in text.splitlines():
+        start = line.find('"ID",')
+        try:
+            cells = next(csv.reader([line[max(start, 0) :]]), [])
+        except csv.Error:
+            continue
+        if cells[:1] == ["ID"] and "Kernel Name" in cells:
+            header = cells
+        elif header and len(cells) > header.index("Kernel Name") and (cells[0].isdigit() or not cells[0]):
+            yield defaultdict(str, zip(header, cells, strict=False))
+
+
+def _metric_rows(rows: list[Row]) -> Iterator[Row]:
+    """One row per metric, also from `--page raw`, which has a column per metric and a row of units."""
+    units: Row = {}
+    for row in rows:
+        if not row["ID"]:
+            units = row
+        elif "Metric Name" in row:
+            yield row
+        else:
+            for name in [name for name in row if "__" in name]:
+                metric = {"Metric Name": name, "Metric Unit": units.get(name, ""), "Metric Value": row[name]}
+                yield defaultdict(
+                    str, {key: row[key] for key in ("ID", "Process ID", "Kernel Name")} | metric
+                )
+
+
+def _decimal_mark(rows: list[Row]) -> str:
+    """Numbers follow the locale. Decimals never come in threes, and groups always do."""
+    commas = sum(bool(re.fullmatch(r"[^,]*\d,\d{1,2}", row["Metric Value"])) for row in rows)
+    points = sum(bool(re.fullmatch(r"[^.]*\d\.\d{1,2}", row["Metric Value"])) for row in rows)
+    return "," if commas > points else "."
+
+
+@dataclass
+class _Launch:
+    rows: list[Row]
+    decimal_mark: str
+
+    def number(self, text: str) -> float | None:
+        if not re.fullmatch(r"-?\d[\d.,'\u2019\s]*", text):
+            return None
+        digits = re.sub(rf"[^\d{self.decimal_mark}-]", "", text).replace(",", ".")
+        return float(digits) if digits.count(".") < 2 else None
+
+    def metric(self, labels: tuple[str, ...], unit: str = ".*") -> tuple[float | None, str]:
+        for row in self.rows:
+            short = row["Metric Unit"].replace("second", "s")
+            if row["Metric Name"] in labels and re.fullmatch(unit, short):
+                return self.number(row["Metric Value"]), short
+        return None, ""
+
+    def bandwidth_gb_s(self) -> float | None:
+        value, unit = self.metric(_BANDWIDTH, "[KMGT]?byte/s")
+        return None if value is None else value * _PREFIXES[unit.removesuffix("byte/s")] / 1e9
+
+    def rules(self) -> list[Rule]:
+        rules = [
+            Rule(
+                name=row["Rule Name"],
+                advice=" ".join(row["Rule Description"].split()),
+                estimated_speedup_pct=self.number(row["Estimated Speedup"]),
+            )
+            for row in self.rows
+            if row["Rule Name"]
+        ]
+        return sorted(rules, key=lambda rule: -(rule.estimated_speedup_pct or 0))[:TOP_RULES]
+
+    def profile(self, sharper: bool) -> KernelProfile | None:
+        duration, unit = self.metric(_DURATION, "[numµ]?s")
+        if duration is None:
+            return None
+        compute, memory, registers = (
+            self.metric(_COMPUTE, "%")[0],
+            self.metric(_MEMORY, "%")[0],
+            self.metric(_REGISTERS)[0],
+        )
+        return KernelProfile(
+            name=self.rows[0]["Kernel Name"],
+            duration_us=duration * _MICROSECONDS[unit],
+            sol_compute_pct=compute,
+            sol_memory_pct=memory,
+            registers_per_thread=None if registers is None else round(registers),
+            occupancy_pct=self.metric(_OCCUPANCY)[0],
+            dram_gb_s=self.bandwidth_gb_s(),
+            rules=self.rules(),
+            tier=tier_of(compute, memory, sharper),
+        )
+
+
+def parse_csv(text: str, sharper: bool = True) -> list[KernelProfile]:
+    """One profile per launch, in launch order."""
+    rows = list(_metric_rows(list(_rows(text))))
+    launches: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in rows:
+        launches[row["Process ID"], row["ID"]].append(row)
+    mark = _decimal_mark(rows)
+    kernels = [kernel for group in launches.values() if (kernel := _Launch(group, mark).profile(sharper))]
+    if kernels:
+        return kernels
+    missing = "No kernel in it has a Duration." if rows else "It holds no table of Nsight Compute's."
+    raise InputError(
+        refusal(text)
+        or f"{missing} Record one with `ncu --csv --clock-control none --section SpeedOfLight --section "
+        "LaunchStats --section Occupancy --section MemoryWorkloadAnalysis PROGRAM > FILE`."
+    )
