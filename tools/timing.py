@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch.profiler import ProfilerActivity, profile
 
+from kernelopt.records.base import Record
 from kernelopt.records.blocks import KernelProfile
 from kernelopt.tools import gpu
 
@@ -24,6 +25,9 @@ Device = str | torch.device
 WARM_CALLS = 3
 # Above this, launch overhead and the L2 cache are lost in the kernel's own time.
 LONG_KERNEL_US = 1000.0
+LONG_CALL_MS = 4.0
+# The fewest that give a median a 95% interval, and one more.
+MIN_ROUNDS = 7
 
 
 def _on_gpu(device: Device) -> bool:
@@ -72,6 +76,49 @@ def latency_ms(call: Call, device: Device, *, budget_s: float = 0.1) -> float:
         return statistics.median(mean_ms(call, synchronize) for _ in range(count))
 
 
+class Sample(Record):
+    """One block of calls, and their mean."""
+
+    label: str
+    repeats: int
+    ms: float
+
+
+def interleaved(
+    calls: Mapping[str, Call],
+    device: Device,
+    *,
+    rounds: int = 15,
+    block_ms: float = 2.0,
+    budget_s: float = 1.0,
+    mark: Call = lambda: None,
+) -> list[Sample]:
+    """Rounds that each time a block of every call, in a new random order. `mark` runs around each block.
+
+    Slow calls get fewer rounds, to stay near the budget.
+    """
+    synchronize = synchronizer(device)
+    for call in calls.values():
+        call()
+    samples: list[Sample] = []
+    order = random.Random()
+    with alone():
+        estimates = {label: warm_ms(call, synchronize) for label, call in calls.items()}
+        repeats = {label: math.ceil(block_ms / estimate) for label, estimate in estimates.items()}
+        # A call right after another model's pays for cold caches, which only a long one doesn't notice.
+        lead_in = {label: int(estimate < LONG_CALL_MS) for label, estimate in estimates.items()}
+        round_ms = sum(estimates[label] * (repeats[label] + lead_in[label]) for label in calls)
+        for _ in range(min(rounds, max(MIN_ROUNDS, int(budget_s * 1e3 / round_ms)))):
+            for label in order.sample(list(calls), len(calls)):
+                if lead_in[label]:
+                    mean_ms(calls[label], synchronize)
+                mark()
+                ms = mean_ms(calls[label], synchronize, repeats[label])
+                mark()
+                samples.append(Sample(label=label, repeats=repeats[label], ms=ms))
+    return samples
+
+
 def paired(
     calls: Mapping[str, Call],
     device: Device,
@@ -80,26 +127,9 @@ def paired(
     block_ms: float = 2.0,
     budget_s: float = 1.0,
 ) -> dict[str, list[float]]:
-    """Milliseconds per call, one value a round. Each round times every call, in a new random order.
-
-    Slow calls get fewer rounds, at least five, to stay near the budget.
-    """
-    synchronize = synchronizer(device)
-    for call in calls.values():
-        call()
-    samples: dict[str, list[float]] = {label: [] for label in calls}
-    order = random.Random()
-    with alone():
-        estimates = {label: warm_ms(call, synchronize) for label, call in calls.items()}
-        repeats = {label: math.ceil(block_ms / estimate) for label, estimate in estimates.items()}
-        round_ms = sum(estimates[label] * repeats[label] for label in calls)
-        for _ in range(min(rounds, max(5, int(budget_s * 1e3 / round_ms)))):
-            for label in order.sample(list(calls), len(calls)):
-                if repeats[label] > 1:
-                    # The first call after another model's pays for cold caches.
-                    calls[label]()
-                samples[label].append(mean_ms(calls[label], synchronize, repeats[label]))
-    return samples
+    """Milliseconds per call, with one value for each round of `interleaved`."""
+    samples = interleaved(calls, device, rounds=rounds, block_ms=block_ms, budget_s=budget_s)
+    return {label: [sample.ms for sample in samples if sample.label == label] for label in calls}
 
 
 def _event_us(call: Call) -> float:

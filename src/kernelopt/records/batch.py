@@ -1,0 +1,124 @@
+"""What a batch leaves in `summary.json`, and what a comparison of two batches holds."""
+
+from typing import Any, Literal
+
+from kernelopt.records.base import Record
+from kernelopt.records.result import Latencies
+from kernelopt.records.search import Usage
+
+BATCH_FORMAT = 1
+# `pending` is a problem that has not ended, or that waits for an LLM. It is in no mean.
+ProblemStatus = Literal["optimized", "unchanged", "failed", "pending"]
+
+
+class Speedups(Record):
+    """Over each of the three baselines."""
+
+    eager: float = 1.0
+    compile: float = 1.0
+    compile_best: float = 1.0
+
+
+class ProblemResult(Record):
+    """A failed or unchanged problem is scored at default torch.compile's time."""
+
+    # None, and the file's name as the id, for a plain folder of model files.
+    level: int | None
+    id: int | str
+    name: str
+    status: ProblemStatus
+    # Over default torch.compile, and the lower 95% bound of that.
+    speedup: float = 1.0
+    speedup_low: float = 1.0
+    over: Speedups = Speedups()
+    latency_ms: Latencies = Latencies()
+    best_mode: str | None = None
+    gain_by_kind: dict[str, float] = {}
+    families: list[str] = []
+    replaces_vendor: list[str] = []
+    proves_nothing: list[str] = []
+    failures_per_gate: dict[int, int] = {}
+    usage: Usage = Usage()
+    seconds: float = 0.0
+    device: str | None = None
+    error: str | None = None
+    # The run folder, relative to the batch's. It holds `report.html` when the run ended.
+    folder: str
+
+    @property
+    def label(self) -> str:
+        return str(self.id) if self.level is None else f"L{self.level}/{self.id}"
+
+
+class Scores(Record):
+    """Over the problems of one group that have ended."""
+
+    count: int
+    optimized: int
+    failed: int
+    geomean: Speedups
+    # The same without the problems that prove nothing. None when no other is left.
+    geomean_meaningful: Speedups | None = None
+    # The share of problems that are optimized and more than p times faster than default torch.compile, by p.
+    fast_p: dict[str, float] = {}
+    # Geometric means, whose product is `geomean.compile` when every run split its gain.
+    gain_by_kind: dict[str, float] = {}
+
+
+class BatchSummary(Record):
+    format: int = BATCH_FORMAT
+    problems: list[ProblemResult]
+    # Over default torch.compile, for all problems that have ended.
+    geomean: float
+    overall: Scores
+    levels: dict[int, Scores] = {}
+    pending: int = 0
+    # Labels of the problems whose reference is weak evidence.
+    proves_nothing: list[str] = []
+    failures_per_gate: dict[int, int] = {}
+    usage: Usage = Usage()
+    settings: dict[str, Any] = {}
+    # Which experience memory each problem began with.
+    memory: str = ""
+    devices: list[str] = []
+    versions: dict[str, str] = {}
+    # Wall time, over all resumes.
+    seconds: float = 0.0
+    notes: list[str] = []
+
+
+class Interval(Record):
+    """A geometric mean of paired ratios, with its 95% interval over problems where there are two or more."""
+
+    count: int
+    ratio: float
+    low: float | None = None
+    high: float | None = None
+
+
+class ProblemPair(Record):
+    label: str
+    name: str
+    first: float
+    second: float
+    first_status: ProblemStatus
+    second_status: ProblemStatus
+    # The second speedup over the first.
+    ratio: float
+    # Which is faster by more than both measurements' own uncertainty, if either.
+    faster: Literal["first", "second"] | None = None
+
+
+class Comparison(Record):
+    first: str
+    second: str
+    problems: list[ProblemPair]
+    # The second batch over the first, by baseline and by level.
+    overall: dict[str, Interval]
+    levels: dict[int, Interval] = {}
+    only_first: list[str] = []
+    only_second: list[str] = []
+    # Each setting that differs, with both values.
+    settings: dict[str, tuple[Any, Any]] = {}
+    usage: tuple[Usage, Usage]
+    notes: list[str] = []
