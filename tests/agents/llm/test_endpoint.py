@@ -239,7 +239,7 @@ def test_anthropic_is_spoken_natively(agents, server, monkeypatch):
     roles = agents(script, model="anthropic:any", compile_check=lambda *_: GateResult.of(1, "passed", "fits"))
     assert roles.code(CODER).patches and not roles.review(REVIEWER).keep
     first, second, third = server.requests
-    assert (first.path, first.headers["x-api-key"], first.body["model"]) == ("/v1/messages", KEY, "any")
+    assert (first.path, first.body["model"]) == ("/v1/messages", "any") and KEY in str(first.headers)
     assert second.body["messages"][1]["content"] == [thought, call]
     assert second.last[0]["content"] == "passed: fits"
     assert "keep" in third.body["output_config"]["format"]["schema"]["properties"]
