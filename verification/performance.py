@@ -1,0 +1,165 @@
+"""Gate 4: the whole model, through the call that users make, is faster than default torch.compile."""
+
+import statistics
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from kernelopt.configs.settings import GateSettings
+from kernelopt.records.gates import GateResult, Speed, Submission
+from kernelopt.tools.baselines import DEFAULT, EAGER
+from kernelopt.tools.intervals import Bounds
+from kernelopt.tools.worker import JobFailed, Pool, current_pool
+from kernelopt.tools.worker.ledger import capacity_bytes
+from kernelopt.verification import after_timing
+from kernelopt.verification.performance_capture import Captured, capture
+from kernelopt.verification.performance_rule import (
+    OPTIMIZED,
+    ClockMismatch,
+    Timed,
+    bounded_speedup,
+    cross_checked,
+)
+
+# Each compiled rival costs a process seconds of tracing, and a CUDA graph its own copy of the inputs.
+RIVALS_PER_CAPTURE = 3
+DECOY_SHARE = 0.1
+
+
+class PerformanceOutcome(NamedTuple):
+    gate: GateResult
+    speed: Speed | None
+
+
+class _Rejected(Exception):
+    def __init__(self, reason: str, guilty: Sequence[str] = ()) -> None:
+        super().__init__(reason)
+        self.guilty = list(guilty)
+
+
+@dataclass
+class _Captures:
+    """Runs captures of one submission, each in a fresh worker."""
+
+    pool: Pool
+    submission: Submission
+    notes: list[str]
+
+    def one(self, labels: list[str], folder: Path | None = None) -> tuple[Captured, Timed]:
+        marks: list[float] = []
+        captured = self.pool.call(capture, self.submission, labels, folder, fresh=True, marks=marks)
+        if captured.tampered:
+            raise _Rejected(
+                f"the candidate tampered with the timing: it changed {', '.join(captured.tampered)}"
+            )
+        if idle := captured.idle_patches:
+            raise _Rejected(f"{len(idle)} of the bundle's patches did not run while it was timed", idle)
+        self.notes += [f"{label} could not be timed: {why}" for label, why in captured.untimed.items()]
+        return captured, cross_checked(captured.samples, marks)
+
+    def beside(self, labels: list[str]) -> list[Timed]:
+        """Labels that decide nothing, so their failure is a note. What runs out of memory is tried alone."""
+        try:
+            return [self.one(labels)[1]]
+        except JobFailed as failure:
+            if failure.cause == "memory" and len(labels) > 1:
+                return [timed for label in labels for timed in self.beside([label])]
+            self.notes.append(f"{', '.join(labels)} could not be timed: {failure.message:.200}")
+            return []
+
+    def first(self, labels: list[str], folder: Path) -> tuple[Captured, Timed, list[Timed]]:
+        try:
+            return *self.one([DEFAULT, *labels], folder), []
+        except JobFailed as failure:
+            if failure.cause != "memory" or not labels:
+                raise
+        return *self.one([DEFAULT], folder), [timed for label in labels for timed in self.beside([label])]
+
+
+def _groups(submission: Submission, pool: Pool) -> list[list[str]]:
+    """What is timed beside the submission, capture by capture. The first group goes with the default."""
+    named = dict.fromkeys([*submission.baselines, *submission.rivals])
+    rest = [label for label in named if label not in (EAGER, DEFAULT)]
+    if pool.job_bytes > capacity_bytes() / 4:
+        return [[EAGER], *([label] for label in rest)]
+    size = RIVALS_PER_CAPTURE if submission.subject.device == "cuda" else max(1, len(rest) + 1)
+    groups = [[DEFAULT, *rest][at : at + size] for at in range(0, len(rest) + 1, size)]
+    return [[EAGER, *groups[0][1:]], *groups[1:]]
+
+
+def _speed(bounds: Bounds, captures: list[Timed], beside: list[Timed], share: float | None) -> Speed:
+    """Every ratio is a paired one, so the other latencies follow from the submission's."""
+    own = statistics.median(statistics.median(timed.ms[OPTIMIZED]) for timed in captures)
+    labels = {label: timed for timed in [captures[0], *beside] for label in timed.ms if label != OPTIMIZED}
+    ratios = {label: timed.speedup_over(label) for label, timed in labels.items()} | {DEFAULT: bounds}
+    return Speed(
+        latency_ms={OPTIMIZED: own} | {label: own * ratio.middle for label, ratio in ratios.items()},
+        speedup={label: ratio.middle for label, ratio in ratios.items()},
+        speedup_low={label: ratio.low for label, ratio in ratios.items()},
+        triton_share=share,
+    )
+
+
+def _measure(runner: _Captures, settings: GateSettings, folder: Path) -> PerformanceOutcome:
+    submission, notes = runner.submission, runner.notes
+    device = submission.subject.device
+    main, *groups = _groups(submission, runner.pool)
+    # On the CPU, one capture's compiler would take cores from another's timing.
+    with ThreadPoolExecutor(runner.pool.size if device == "cuda" else 1) as threads:
+        started = threads.submit(runner.first, main, folder)
+        others = threads.map(runner.beside, groups)
+        captured, first, beside = started.result()
+        bounds, captures = bounded_speedup(
+            first,
+            lambda count: [timed for _, timed in threads.map(runner.one, [[DEFAULT]] * count)],
+            settings.min_speedup,
+            device,
+        )
+        beside += [timed for group in others for timed in group]
+    if captured.evidence is None:
+        raise _Rejected("the worker returned no outputs to check after the timing")
+    if wrong := after_timing.judge(submission, captured.evidence, folder):
+        raise _Rejected(f"its outputs on fresh inputs are wrong after the timing: {wrong}")
+    speed = _speed(bounds, captures, beside, captured.triton_share)
+    figures = {"speedup": bounds.middle, "speedup_low": bounds.low, "captures": len(captures)}
+    if first.hidden_ms > 0.1 * speed.latency_ms[OPTIMIZED]:
+        notes.append(
+            f"The worker's clock missed {first.hidden_ms:.3g} ms of each call, which was added back."
+        )
+    if (share := captured.triton_share) is not None:
+        figures["triton_share"] = share
+        if submission.candidate_file and share < DECOY_SHARE:
+            notes.append(f"Only {share:.0%} of the candidate's device time is spent in Triton kernels.")
+    passed = bounds.low >= settings.min_speedup
+    reason = (
+        f"{bounds.middle:.3f}× the speed of default torch.compile "
+        f"({speed.latency_ms[OPTIMIZED]:.4g} ms against {speed.latency_ms[DEFAULT]:.4g} ms); the lower 95% "
+        f"bound, {bounds.low:.3f}×, {'clears' if passed else 'is below'} {settings.min_speedup:g}×"
+    )
+    plain = "passed" if bounds.middle >= settings.min_speedup else "failed"
+    gate = GateResult.of(
+        4, "passed" if passed else "failed", reason, figures=figures, plain=plain, notes=notes
+    )
+    return PerformanceOutcome(gate, speed)
+
+
+def gate_performance(submission: Submission, settings: GateSettings) -> PerformanceOutcome:
+    if submission.bundle is None and submission.subject.device != "cuda":
+        return PerformanceOutcome(
+            GateResult.of(4, "skipped", "timing a candidate's kernels needs a GPU"), None
+        )
+    pool = current_pool()
+    guilty: list[str] = []
+    try:
+        with tempfile.TemporaryDirectory(dir=pool.scratch) as folder:
+            return _measure(_Captures(pool, submission, []), settings, Path(folder))
+    except _Rejected as rejection:
+        reason, guilty = str(rejection), rejection.guilty
+    except ClockMismatch as mismatch:
+        reason = f"the worker's timing disagrees with a clock outside it: {mismatch}"
+    except JobFailed as failure:
+        reason = f"the timing did not finish ({failure.cause}): {failure.message}"
+    return PerformanceOutcome(GateResult.of(4, "failed", reason, guilty=guilty), None)

@@ -1,0 +1,99 @@
+"""Gate 4 inside a fresh worker: builds the submission and its rivals, and times them side by side."""
+
+import gc
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kernelopt.records.base import Record
+from kernelopt.records.gates import Submission
+from kernelopt.runtime.bundle import read_bundle
+from kernelopt.runtime.loading import applied, load
+from kernelopt.tools import timing
+from kernelopt.tools.baselines import DEFAULT, baseline
+from kernelopt.tools.subject import Built, build, running
+from kernelopt.verification import after_timing
+from kernelopt.verification.candidate import loaded
+from kernelopt.verification.performance_rule import OPTIMIZED
+from kernelopt.verification.performance_timing import Inputs, in_turn, input_sets, timed_blocks
+from kernelopt.verification.tamper import Seal
+
+
+class Captured(Record):
+    samples: list[timing.Sample] = []
+    # Ids of the bundle's patches that did not run.
+    idle_patches: list[str] = []
+    # What candidate code replaced in this process.
+    tampered: list[str] = []
+    # Why a label could not be timed, by label.
+    untimed: dict[str, str] = {}
+    triton_share: float | None = None
+    evidence: after_timing.Evidence | None = None
+
+
+def _idle_patches(submission: Submission, model: Any) -> list[str]:
+    if submission.bundle is None:
+        return []
+    bundle = read_bundle(submission.bundle)
+    covers = [coverage for coverage in bundle.manifest.covers if coverage.subject == submission.subject]
+    expected = covers[0].patches if covers else [patch.id for patch in bundle.patches]
+    return sorted(set(expected) - applied(model))
+
+
+def _triton_share(call: timing.Call) -> float | None:
+    """The share of device time in Triton kernels, which shows up a decoy beside a torch fallback."""
+    kernels = timing.kernel_times(call, "cuda", calls=1)
+    names: set[str] = set()
+    if triton := sys.modules.get("triton"):
+        names = {item.__name__ for item in gc.get_objects() if issubclass(type(item), triton.JITFunction)}
+    total = sum(kernel.duration_us for kernel in kernels)
+    own = sum(k.duration_us for k in kernels if k.name in names or k.name.startswith("triton_"))
+    return own / total if total else None
+
+
+def _others(
+    submission: Submission, built: Built, labels: Sequence[str], sets: Sequence[Inputs]
+) -> tuple[dict[str, timing.Call], dict[str, str]]:
+    calls, untimed = {}, {}
+    # Baselines first: they are compiled before any candidate code is in the process.
+    for label in sorted(labels, key=lambda label: label in submission.rivals):
+        try:
+            rival = submission.rivals.get(label)
+            call = in_turn(
+                load(built.model, rival, strict=True) if rival else baseline(built.model, label), sets
+            )
+            call()
+            calls[label] = call
+        except Exception as error:
+            if label == DEFAULT or isinstance(error, torch.OutOfMemoryError):
+                raise
+            untimed[label] = f"{type(error).__name__}: {error!s:.200}"
+    return calls, untimed
+
+
+def capture(submission: Submission, labels: list[str], folder: Path | None) -> Captured:
+    """A job. With a folder, it also leaves outputs there that were computed after the timing."""
+    device = submission.subject.device
+    with running(submission.subject):
+        built = build(submission.subject)
+        sets = input_sets(built.args, built.kwargs, device)
+        seal = Seal()
+        calls, untimed = _others(submission, built, labels, sets)
+        with loaded(submission, built) as model:
+            calls[OPTIMIZED] = in_turn(model, sets)
+            calls[OPTIMIZED]()
+            # Checked on both sides of the timing, in case a change undoes itself.
+            if tampered := seal.broken():
+                return Captured(tampered=tampered)
+            samples = timed_blocks(calls, device)
+            return Captured(
+                samples=samples,
+                idle_patches=_idle_patches(submission, model),
+                untimed=untimed,
+                triton_share=_triton_share(calls[OPTIMIZED]) if folder and device == "cuda" else None,
+                evidence=after_timing.collect(submission, built, model, folder) if folder else None,
+                tampered=seal.broken(),
+            )

@@ -1,0 +1,83 @@
+"""Gate 4's decision: from timed blocks to a bounded speedup, and how many captures that takes.
+
+A capture is one process that builds, compiles and times both sides. Its rounds bound the noise within it. Two
+captures can still differ steadily, by where their memory lies, so a narrow gain is bounded over several.
+"""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from kernelopt.tools.baselines import DEFAULT
+from kernelopt.tools.intervals import Bounds, geomean_bounds, median_bounds
+from kernelopt.tools.timing import Sample
+
+OPTIMIZED = "optimized"
+# A bound this far above the bar is more than two captures differ by.
+WIDE_MARGIN = 1.05
+# Totals of captures after which a narrow gain is judged.
+STAGES = {"cuda": (4, 8), "cpu": (4,)}
+
+
+class ClockMismatch(Exception):
+    """The worker reported times that the clock outside it rules out."""
+
+
+@dataclass(frozen=True)
+class Timed:
+    """One capture: milliseconds per call for each label, one value a round."""
+
+    ms: dict[str, list[float]]
+    # What the worker's clock missed of each of the submission's calls. It is included above.
+    hidden_ms: float = 0.0
+
+    def speedup_over(self, label: str) -> Bounds:
+        return median_bounds(
+            [other / own for other, own in zip(self.ms[label], self.ms[OPTIMIZED], strict=True)]
+        )
+
+
+def cross_checked(samples: Sequence[Sample], marks: Sequence[float]) -> Timed:
+    """Holds the worker's times against `marks`, read around each block by a process without candidate code.
+
+    Outside, each block is longer by two messages. That gap can't be negative, and where it is larger for the
+    submission than for the others, the difference is time that the submission hid, and is added back.
+    """
+    labels = dict.fromkeys(sample.label for sample in samples)
+    ms = {label: [sample.ms for sample in samples if sample.label == label] for label in labels}
+    if (
+        len(marks) != 2 * len(samples)
+        or OPTIMIZED not in ms
+        or len({len(times) for times in ms.values()}) != 1
+    ):
+        raise ClockMismatch(
+            f"it reported {len(samples)} timed blocks, and {len(marks) // 2} were seen to run"
+        )
+    gaps: dict[str, list[float]] = {label: [] for label in labels}
+    for sample, start, end in zip(samples, marks[::2], marks[1::2], strict=True):
+        outside, inside = (end - start) * 1e3, sample.ms * sample.repeats
+        if not (sample.repeats > 0 and 0 < inside <= outside * 1.001):
+            raise ClockMismatch(f"it reported {inside:.3g} ms for a block that took {outside:.3g} ms")
+        gaps[sample.label].append(outside - inside)
+    # A low quantile against a median: a busy machine widens some gaps of every label.
+    own = sorted(gaps.pop(OPTIMIZED))
+    usual = min((statistics.median(others) for others in gaps.values()), default=own[0])
+    repeats = min(sample.repeats for sample in samples if sample.label == OPTIMIZED)
+    hidden = max(0.0, own[len(own) // 3] - usual) / repeats
+    return Timed(ms | {OPTIMIZED: [time + hidden for time in ms[OPTIMIZED]]}, hidden)
+
+
+def bounded_speedup(
+    first: Timed, more: Callable[[int], Sequence[Timed]], min_speedup: float, device: str
+) -> tuple[Bounds, list[Timed]]:
+    """The speedup over default torch.compile, and the captures behind it. `more(n)` makes n further ones."""
+    captures = [first]
+    bounds = first.speedup_over(DEFAULT)
+    if bounds.low >= min_speedup * WIDE_MARGIN or bounds.high < min_speedup or bounds.middle < 1:
+        return bounds, captures
+    for total in STAGES[device]:
+        captures += more(total - len(captures))
+        bounds = geomean_bounds([capture.speedup_over(DEFAULT).middle for capture in captures])
+        if bounds.low >= min_speedup or bounds.middle < min_speedup:
+            break
+    return bounds, captures

@@ -1,0 +1,52 @@
+"""How gate 4 calls and times what it compares."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from kernelopt.tools import gpu, timing
+from kernelopt.tools.subject.examples import map_tensors, tensors_in
+from kernelopt.tools.worker import mark
+
+Inputs = tuple[Sequence[Any], Mapping[str, Any]]
+
+ROUNDS = 21
+BLOCK_MS = 3.0
+BUDGET_S = {"cuda": 1.0, "cpu": 6.0}
+INPUT_COPIES = 4
+
+
+def timed_blocks(calls: Mapping[str, timing.Call], device: str) -> list[timing.Sample]:
+    return timing.interleaved(
+        calls, device, rounds=ROUNDS, block_ms=BLOCK_MS, budget_s=BUDGET_S[device], mark=mark
+    )
+
+
+def input_sets(args: Sequence[Any], kwargs: Mapping[str, Any], device: str) -> list[Inputs]:
+    """Inputs that fit the L2 cache get copies, so that no call finds its own at the last one's address."""
+    tensors = tensors_in((args, kwargs))
+    if device != "cuda" or any(tensor.layout != torch.strided for tensor in tensors):
+        return [(args, kwargs)]
+    cache = torch.cuda.get_device_properties(torch.cuda.current_device()).L2_cache_size
+    shared_storage = len({tensor.untyped_storage().data_ptr() for tensor in tensors}) < len(tensors)
+    if shared_storage or sum(tensor.nbytes for tensor in tensors) > 2 * cache:
+        return [(args, kwargs)]
+    with gpu.shared():
+        copies = [map_tensors(torch.clone, (args, kwargs)) for _ in range(INPUT_COPIES - 1)]
+    alike = all(
+        copy.stride() == own.stride() for copy, own in zip(tensors_in(copies[0]), tensors, strict=True)
+    )
+    return [(args, kwargs), *(copies if alike else [])]
+
+
+def in_turn(model: Callable[..., Any], sets: Sequence[Inputs]) -> timing.Call:
+    """The user's call, on one set of inputs after another."""
+    turns = itertools.cycle(sets)
+
+    def call() -> object:
+        args, kwargs = next(turns)
+        return model(*args, **kwargs)
+
+    return call
