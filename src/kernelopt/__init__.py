@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kernelopt.api import optimize
     from kernelopt.runtime.loading import load
 
 __all__ = ["load", "optimize"]

@@ -41,6 +41,16 @@ class TreeNode(Record):
     vetoed: bool = False
 
 
+class ShapeResult(Record):
+    """One of the shapes of `--shapes`, or the size between them that was verified."""
+
+    sizes: dict[str, int]
+    status: Literal["optimized", "unchanged", "failed"]
+    speedup: float
+    latency_ms: Latencies
+    gates: list[GateResult] = []
+
+
 class RunResult(Record):
     format: int = RESULT_FORMAT
     status: Literal["optimized", "unchanged", "failed"]
@@ -64,6 +74,8 @@ class RunResult(Record):
     # Factors whose product is the speedup.
     gain_by_kind: dict[str, float] = {}
     speedup_over_playbook: float | None = None
+    # With several shapes, the figures above are the first one's.
+    shapes: list[ShapeResult] = []
     proves_nothing: list[str] = []
     notes: list[str] = []
     error: str | None = None

@@ -42,6 +42,11 @@ def imports_triton(source: str) -> bool:
     return False
 
 
+def is_opaque(source: str) -> bool:
+    """Whether a graph patch runs as written, instead of being traced by Inductor."""
+    return bool(constants(source).get("OPAQUE", imports_triton(source)))
+
+
 def variants(patch: Patch, limit: int) -> list[Patch]:
     """One patch per entry of `CONFIGS`. One without any, or that ends in its choice, stands alone."""
     try:

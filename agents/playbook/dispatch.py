@@ -1,0 +1,48 @@
+"""The playbook's dispatch patches: other ways to compile and launch the same graphs."""
+
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Brief
+from kernelopt.records.sources import constants
+
+REPLAY, EAGER, OPTIONS = "cuda graph replay", "eager", "inductor options"
+APPROACHES = {
+    REPLAY: "Capture the compiled graph once and replay it, so that no kernel waits for Python.",
+    EAGER: "Run the ops one by one, where that is faster than Inductor's code.",
+    OPTIONS: "Let Inductor search block sizes by coordinate descent.",
+}
+_SOURCES = {
+    REPLAY: "REPLAY = True\n",
+    EAGER: "EAGER = True\n",
+    OPTIONS: 'INDUCTOR = {"coordinate_descent_tuning": True}\n',
+}
+# Below this share of the call, the GPU waits long enough for a replay to be worth its input copy.
+_BUSY_SHARE = 0.97
+
+
+def dispatch_patches(family: str, brief: Brief) -> list[Patch]:
+    """One patch for each graph that can take it."""
+    graphs = brief.capture.graphs
+    if family == REPLAY:
+        graphs = [
+            graph
+            for graph in graphs
+            if all(node.value.device == "cuda" for node in graph.nodes if node.op == "input" and node.value)
+        ]
+    return [
+        Patch(
+            kind="dispatch",
+            fingerprint=fingerprint,
+            source=_SOURCES[family],
+            description=APPROACHES[family],
+            family=family,
+        )
+        for fingerprint in dict.fromkeys(graph.fingerprint for graph in graphs)
+    ]
+
+
+def replays(patches: list[Patch]) -> bool:
+    return any(patch.kind == "dispatch" and constants(patch.source).get("REPLAY") for patch in patches)
+
+
+def gpu_waits(latency_ms: float, busy_ms: float | None) -> bool:
+    return busy_ms is not None and busy_ms < _BUSY_SHARE * latency_ms

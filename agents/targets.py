@@ -1,0 +1,117 @@
+"""The targets that structure alone suggests. The analyzer ranks them, and may cut others."""
+
+from collections.abc import Sequence
+
+from kernelopt.records.aten import CONSTANT, GETITEM, INPUT, GraphIndex, Node, Region
+from kernelopt.records.matching import occurrences
+from kernelopt.records.roles import Capture
+from kernelopt.records.search import Candidate, Target
+from kernelopt.tools.floors import region_floor_us
+
+# Ops around which a region is worth writing, by a part of their name.
+_ANCHORS = (
+    "convolution",
+    "mm.",
+    "attention",
+    "pool",
+    "_norm",
+    "softmax",
+    "cumsum",
+    "cumprod",
+    "sum.",
+    "mean.",
+    "max.",
+    "min.",
+    "loss",
+)
+_SMALL_GRAPH = 16
+_LONGEST_CHAIN = 8
+
+
+def above_floor_us(target: Target) -> float:
+    return max(0.0, (target.time_us or 0.0) - (target.floor_us or 0.0))
+
+
+def kernel_targets(candidate: Candidate) -> list[Target]:
+    blocks = {block.fingerprint: block for block in candidate.blocks if block.kind == "TRITON_GENERATED"}
+    return [
+        Target(
+            kind="kernel",
+            fingerprint=fingerprint,
+            title=block.symbol,
+            block=block,
+            occurrences=block.launches,
+            time_us=block.time_us,
+            floor_us=block.floor_us,
+        )
+        for fingerprint, block in blocks.items()
+    ]
+
+
+def dispatch_targets(capture: Capture, candidate: Candidate) -> list[Target]:
+    """A launch's floor is the time that the GPU is busy."""
+    floor_us = candidate.busy_ms * 1e3 if candidate.busy_ms else candidate.latency_ms * 1e3
+    return [
+        Target(
+            kind="dispatch",
+            fingerprint=fingerprint,
+            title=f"launch of graph {at}",
+            time_us=candidate.latency_ms * 1e3,
+            floor_us=floor_us,
+        )
+        for at, fingerprint in enumerate(dict.fromkeys(graph.fingerprint for graph in capture.graphs))
+    ]
+
+
+def region_target(region: Region, indexes: Sequence[GraphIndex], capture: Capture) -> Target:
+    count = max(1, sum(len(occurrences(index, region)) for index in indexes))
+    floor_us = region_floor_us(region, capture)
+    ops = [node.op.split(".")[1].strip("_") for node in region.nodes if "." in node.op]
+    return Target(
+        kind="graph",
+        fingerprint=region.fingerprint,
+        title=f"{' + '.join(ops)} -> {list(region.output.shape)}",
+        region=region,
+        occurrences=count,
+        floor_us=floor_us and floor_us * count,
+    )
+
+
+def graph_targets(capture: Capture) -> list[Target]:
+    """Each costly op with the cheap ones that follow it, and a small graph as a whole. Highest floor first."""
+    indexes = [GraphIndex(graph) for graph in capture.graphs]
+    regions = {}
+    for index in indexes:
+        operations = [node for node in index.graph.nodes if node.op not in (INPUT, CONSTANT)]
+        groups = [operations] if len(operations) <= _SMALL_GRAPH and index.graph.pure else []
+        covered: set[str] = set()
+        for node in operations:
+            if _is_anchor(node) and node.name not in covered:
+                groups.append(_chain(index, node))
+                covered.update(member.name for member in groups[-1])
+        for group in groups:
+            try:
+                region = index.cut(node.name for node in group).region
+            except ValueError:
+                continue
+            regions[region.fingerprint] = region
+    targets = [
+        region_target(region, indexes, capture) for region in regions.values() if not region.output.weight
+    ]
+    return sorted(targets, key=lambda target: -(target.floor_us or 0.0))
+
+
+def _is_anchor(node: Node) -> bool:
+    return any(word in node.op for word in _ANCHORS) and "no_training" not in node.op
+
+
+def _chain(index: GraphIndex, anchor: Node) -> list[Node]:
+    chain = [anchor]
+    while len(chain) < _LONGEST_CHAIN or chain[-1].value is None:
+        follower = index.only_user(chain[-1])
+        if follower is None or _is_anchor(follower) or follower.op == "aten.copy_.default":
+            break
+        if follower.op != GETITEM and chain[-1].value is None:
+            break
+        chain.append(follower)
+    return chain

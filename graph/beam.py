@@ -1,0 +1,74 @@
+"""Which candidates the search goes on from. Pure functions."""
+
+import math
+from collections.abc import Sequence
+
+from kernelopt.configs.settings import SearchSettings
+from kernelopt.records.aten import GraphIndex
+from kernelopt.records.base import digest
+from kernelopt.records.matching import match_patches
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Capture
+from kernelopt.records.search import BASELINE, Candidate
+
+# Timings from separate workers differ by about this much.
+NOISE = 0.005
+
+
+def candidate_id(patches: Sequence[Patch]) -> str:
+    """Equal sets of patches get one id, and so are timed once."""
+    return digest(sorted(patch.id for patch in patches))[:8] if patches else BASELINE
+
+
+def best_of(candidates: Sequence[Candidate]) -> Candidate:
+    return min(
+        (candidate for candidate in candidates if not candidate.vetoed),
+        key=lambda candidate: candidate.latency_ms,
+    )
+
+
+def beam(candidates: Sequence[Candidate], settings: SearchSettings) -> list[Candidate]:
+    """The best by upper confidence bound. The first candidate is the baseline."""
+    living = [candidate for candidate in candidates if not candidate.vetoed]
+    gains = {candidate.id: candidates[0].latency_ms / candidate.latency_ms for candidate in living}
+    if settings.sharper:
+        # Raw speedups differ by a few percent, which the exploration term would swamp.
+        low, high = min(gains.values()), max(gains.values())
+        gains = {key: (gain - low) / (high - low) if high > low else 0.0 for key, gain in gains.items()}
+    visits = math.log(max(1, sum(candidate.visits for candidate in candidates)))
+
+    def score(candidate: Candidate) -> float:
+        return gains[candidate.id] + settings.exploration * math.sqrt(visits / max(1, candidate.visits))
+
+    kept = sorted(living, key=score, reverse=True)[: settings.beam_width]
+    if settings.sharper and (best := best_of(living)) not in kept:
+        kept[-1] = best
+    return kept
+
+
+def merged(capture: Capture, *layers: Sequence[Patch]) -> list[Patch]:
+    """Later patches replace earlier ones for the same target. Graph patches left with no match are dropped."""
+    chosen: dict[tuple[str, ...], Patch] = {}
+    for patch in (patch for layer in layers for patch in layer):
+        # Dispatch patches of different families add up.
+        key = (patch.kind, patch.fingerprint, patch.family if patch.kind == "dispatch" else "")
+        chosen.pop(key, None)
+        chosen[key] = patch
+    patches = list(chosen.values())
+    matched = {
+        match.patch.id for graph in capture.graphs for match in match_patches(GraphIndex(graph), patches)
+    }
+    return [patch for patch in patches if patch.kind != "graph" or patch.id in matched]
+
+
+def combinations(
+    capture: Capture, best: Candidate, winners: Sequence[Sequence[Patch]], limit: int = 4
+) -> list[list[Patch]]:
+    """The best candidate with more and more of the other winners, which come best first and yield to it."""
+    found: dict[str, list[Patch]] = {}
+    patches = best.patches
+    for winner in winners:
+        patches = merged(capture, winner, patches)
+        found[candidate_id(patches)] = patches
+    found.pop(best.id, None)
+    return list(found.values())[-limit:]

@@ -1,0 +1,195 @@
+"""The nodes that open a run and look at the model: start, capture and survey."""
+
+import importlib.util
+
+from langchain_core.runnables import RunnableConfig
+
+from kernelopt.agents.playbook.roles import worthwhile
+from kernelopt.agents.targets import dispatch_targets, graph_targets, kernel_targets
+from kernelopt.configs.files import load_env
+from kernelopt.configs.loading import resolve
+from kernelopt.configs.settings import Settings
+from kernelopt.errors import KernelOptError
+from kernelopt.graph.beam import best_of
+from kernelopt.graph.folder import abandon, claim, write_run_file
+from kernelopt.graph.state import Request, Stage, State, Update
+from kernelopt.graph.steps import brief, job_bytes, require_card
+from kernelopt.graph.trial import time_alone
+from kernelopt.graph.workshop import Workshop, open_workshop, side_by_side
+from kernelopt.records.blocks import Profile
+from kernelopt.records.roles import Capture
+from kernelopt.records.search import BASELINE, Candidate, Target
+from kernelopt.tools.baselines import DEFAULT, modes_for
+from kernelopt.tools.capture import capture_model, measure, signature_of
+from kernelopt.tools.ncu import profile_blocks
+from kernelopt.tools.subject import prefetch, short_name, subjects_of
+from kernelopt.tools.worker import JobFailed
+
+_TIMED_REGIONS = 16
+
+
+def new_workshop(settings: Settings) -> Workshop:
+    """Checks all input that can be checked in seconds, and claims the run's folder."""
+    subjects = subjects_of(settings)
+    folder = claim(settings, short_name(subjects[0]))
+    try:
+        prefetch(subjects[0])
+        shop = Workshop(settings, subjects, folder)
+    except BaseException:
+        abandon(folder)
+        raise
+    write_run_file(folder, shop.run_id, settings, shop.subject.device)
+    return shop
+
+
+def start(request: Request, config: RunnableConfig) -> Update:
+    """`kernelopt run` has opened the run already. A server's thread opens its own."""
+    shop = open_workshop(config.get("configurable", {}).get("thread_id", ""))
+    if shop is None:
+        load_env()
+        shop = new_workshop(resolve({**request.get("options", {}), "model": request.get("model")}))
+    return {
+        "run_id": shop.run_id,
+        "folder": str(shop.folder),
+        "settings": shop.settings,
+        "seconds": 0.0,
+        "finished": [],
+        "round": 0,
+    }
+
+
+def capture(state: State, shop: Workshop) -> Update:
+    """The model's graphs, and default torch.compile as the first candidate."""
+    subject, pool = shop.subject, shop.pool
+    if state["finished"]:
+        require_card(state, shop)
+    shop.say(f"Capturing {short_name(subject)} on {subject.device} {subject.sizes or ''}".rstrip())
+    pool.job_bytes = 0
+    try:
+        captured = pool.call(capture_model, subject, trusted=True)
+        shop.machine, shop.card_checked = captured.machine, True
+        pool.job_bytes = job_bytes(captured)
+        if subject.device == "cuda" and shop.settings.llm.model != "handoff":
+            # These compile beside the search. A hand-off ends the process, and would lose them.
+            for mode in modes_for(subject.device, shop.settings.max_autotune):
+                if mode != DEFAULT:
+                    shop.baseline(mode)
+        signature, measured = side_by_side(
+            lambda job: pool.call(*job, trusted=True), [(signature_of, subject), (measure, subject, [])]
+        )
+    except JobFailed as failure:
+        raise KernelOptError(
+            f"torch.compile itself fails on this model ({failure.cause}): {failure.message}"
+        ) from failure
+    shop.say(f"Eager takes {captured.eager_ms:.3f} ms and torch.compile {measured.latency_ms:.3f} ms")
+    baseline = Candidate(
+        id=BASELINE,
+        latency_ms=measured.latency_ms,
+        busy_ms=measured.busy_ms,
+        blocks=measured.blocks,
+        metrics=measured.kernels,
+        description="default torch.compile",
+    )
+    return {
+        "capture": captured,
+        "signature": signature,
+        "notes": _limits(shop, captured),
+        "candidates": [baseline],
+        "best_ms": baseline.latency_ms,
+        "stages": _stages(shop),
+        **{key: [] for key in ("attempts", "plans", "banned", "verdicts", "finalists")},
+        **dict.fromkeys(("llm_rounds", "stale_rounds", "replans", "forgiven"), 0),
+        **dict.fromkeys(("playbook_best", "stopped")),
+    }
+
+
+def survey(state: State, shop: Workshop) -> Update:
+    """Starts a round: the best candidate's targets, and Nsight Compute on the kernels that matter."""
+    require_card(state, shop)
+    captured, best, kinds = state["capture"], best_of(state["candidates"]), brief(state, shop).kinds
+    stage = state["stages"][0]
+    shop.say(
+        f"Round {state['round'] + 1}, {'LLM agents' if stage == 'llm' else f'playbook ({stage})'}, from {best.latency_ms:.3f} ms"
+    )
+    kernels = kernel_targets(best)
+    profiled = worthwhile(kernels, best.latency_ms) if stage != "graph" and shop.settings.use.ncu else []
+    profile = Profile(kernels=best.metrics)
+    if profiled:
+        shop.say(f"Profiling {len(profiled)} kernels with Nsight Compute")
+        blocks = [target.block for target in profiled if target.block]
+        profile = profile_blocks(
+            shop.subject, best.patches, blocks, captured.machine, sharper=shop.settings.search.sharper
+        )
+    targets = [
+        *(kernels if "kernel" in kinds else ()),
+        *(dispatch_targets(captured, best) if "dispatch" in kinds else ()),
+    ]
+    if stage == "llm" and "graph" in kinds:
+        known = {
+            target.id: target for target in state.get("targets", []) if target.region and state["llm_rounds"]
+        }
+        targets += side_by_side(
+            lambda target: known.get(target.id) or _timed(shop, target),
+            graph_targets(captured)[:_TIMED_REGIONS],
+        )
+    return {
+        "round": state["round"] + 1,
+        "targets": targets,
+        "profile": profile,
+        "candidates": [
+            _with_profile(best, profile) if candidate is best and profiled else candidate
+            for candidate in state["candidates"]
+        ],
+        "notes": list(dict.fromkeys([*state["notes"], *filter(None, [profile.note])])),
+    }
+
+
+def _timed(shop: Workshop, target: Target) -> Target:
+    alone_us = time_alone(shop, target)
+    return target.model_copy(update={"time_us": alone_us and alone_us * target.occurrences})
+
+
+def _with_profile(candidate: Candidate, profile: Profile) -> Candidate:
+    """The candidate with Nsight Compute's figures in place of plain times, and its longest kernel's tier."""
+    profiled = {kernel.name: kernel for kernel in profile.kernels if kernel.source == "ncu"}
+    metrics = [
+        profiled[kernel.name].model_copy(
+            update={"duration_us": kernel.duration_us, "launches": kernel.launches}
+        )
+        if kernel.name in profiled
+        else kernel
+        for kernel in candidate.metrics
+    ]
+    return candidate.model_copy(
+        update={"metrics": metrics, "tier": next((kernel.tier for kernel in metrics if kernel.tier), None)}
+    )
+
+
+def _stages(shop: Workshop) -> list[Stage]:
+    settings = shop.settings
+    wanted: dict[Stage, bool] = {
+        "graph": bool({"graph", "dispatch"} & set(settings.patches)),
+        "kernel": "kernel" in settings.patches and shop.subject.device == "cuda",
+    }
+    # Without the playbook, its rounds still offer what memory recalls.
+    stages = [stage for stage in wanted if wanted[stage] and (settings.use.playbook or shop.recalled())]
+    return [*stages, "llm"] if shop.llm else stages
+
+
+def _limits(shop: Workshop, captured: Capture) -> list[str]:
+    """What this run can't do or leaves out."""
+    settings, on_gpu = shop.settings, shop.subject.device == "cuda"
+    limits = {
+        "This ran on the CPU: its timings are real, but no Triton kernel was timed, and there was no Nsight Compute and no CUDA graph.": not on_gpu,
+        "Triton is not installed, so no Triton code could be checked.": not importlib.util.find_spec(
+            "triton"
+        ),
+        "Nsight Compute was left out.": on_gpu and not settings.use.ncu,
+        "The max-autotune baselines were left out.": not settings.max_autotune,
+        "Dynamo captured no graph that could be rewritten.": not captured.graphs,
+        "With neither the playbook nor an LLM, nothing proposes new patches.": not (
+            settings.use.playbook or shop.llm
+        ),
+        shop.pool.note or "": bool(shop.pool.note and shop.llm),
+    }
+    return [text for text, holds in limits.items() if holds]

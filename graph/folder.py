@@ -1,0 +1,160 @@
+"""The run folder: claiming it, what identifies its run, and writing into it."""
+
+import fcntl
+import hashlib
+import itertools
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from kernelopt.configs.loading import overridden
+from kernelopt.configs.settings import Settings
+from kernelopt.errors import InputError
+from kernelopt.records.base import Record
+from kernelopt.records.subject import Device
+
+RUN_FORMAT = 1
+RUN_FILE = "run.json"
+RESULT_FILE = "result.json"
+# What a resumed run may change. The rest decided what has been measured so far.
+_CHANGEABLE = (
+    "budget_s",
+    "llm.",
+    "workers.",
+    "memory.",
+    "search.",
+    "max_autotune",
+    "model",
+    "weights",
+    "inputs",
+)
+_FILES = ("model", "weights", "inputs")
+
+
+class RunFile(Record):
+    format: int = RUN_FORMAT
+    run_id: str
+    settings: Settings
+    device: Device
+    # Where relative paths in the settings started from.
+    started_in: str
+    # Of the model's file, so that a resumed run is not given another model.
+    model_digest: str | None = None
+
+
+def claim(settings: Settings, name: str) -> Path:
+    """Makes the folder of a new run. Without `--out` that is the first free one of runs/NAME, runs/NAME-2, ..."""
+    numbered = (Path("runs", name if count == 1 else f"{name}-{count}") for count in itertools.count(1))
+    folder = (
+        Path(settings.out).expanduser()
+        if settings.out
+        else next(path for path in numbered if not path.exists())
+    )
+    if (folder / RUN_FILE).exists():
+        raise InputError(
+            f"{folder} holds another run. Choose another --out, or go on with --resume {folder}."
+        )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        ours = ("bundle", RESULT_FILE, "report.html", "checkpoints.sqlite", "candidates.jsonl", "transcripts")
+        if taken := [entry for entry in ours if (folder / entry).exists()]:
+            raise InputError(
+                f"{folder} already holds {taken[0]}, which a run would overwrite. Choose another --out."
+            )
+        (folder / RUN_FILE).touch(exist_ok=False)
+    except OSError as error:
+        raise InputError(f"Can't use {folder} for the run: {error.strerror}. Choose another --out.") from None
+    return folder.resolve()
+
+
+def abandon(folder: Path) -> None:
+    """Takes back a claim after bad input, so that the same command works once the input is mended."""
+    for path in [folder / RUN_FILE, *folder.glob("checkpoints.sqlite*")]:
+        path.unlink(missing_ok=True)
+    shutil.rmtree(folder / "transcripts", ignore_errors=True)
+    if not any(folder.iterdir()):
+        folder.rmdir()
+
+
+def write_run_file(folder: Path, run_id: str, settings: Settings, device: Device) -> None:
+    record = RunFile(
+        run_id=run_id,
+        settings=settings,
+        device=device,
+        started_in=str(Path.cwd()),
+        model_digest=_model_digest(settings),
+    )
+    write_whole(folder / RUN_FILE, record.model_dump_json(indent=1))
+
+
+def read_run_file(folder: Path) -> RunFile:
+    try:
+        content = json.loads((folder / RUN_FILE).read_text("utf-8"))
+        if content["format"] > RUN_FORMAT:
+            raise InputError(
+                f"{folder} has run format {content['format']}, and this KernelOPT reads up to {RUN_FORMAT}. Upgrade KernelOPT."
+            )
+        return RunFile.model_validate(content)
+    except OSError:
+        raise InputError(
+            f"{folder} holds no run: it has no {RUN_FILE}. Pass the folder that --out named."
+        ) from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{folder / RUN_FILE} is damaged. Copy the run folder again, or start a new run."
+        ) from None
+
+
+def resumed_settings(folder: Path, flags: Mapping[str, Any], config: str | None = None) -> Settings:
+    """The run's own settings, with those flags on top that may still change."""
+    saved = read_run_file(folder)
+    if config:
+        raise InputError("A resumed run keeps the settings that it began with. Leave out --config.")
+    settings = saved.settings
+    for key, value in flags.items():
+        if (
+            key != "out"
+            and not key.startswith(_CHANGEABLE)
+            and overridden(settings, {key: value}) != settings
+        ):
+            raise InputError(f"A resumed run can't change {key}. Leave that flag out, or start a new run.")
+    # The same machine from another directory, or another machine from the same relative place.
+    paths = {key: Path(saved.started_in, value) for key in _FILES if (value := getattr(settings, key))}
+    found = {key: str(path) for key, path in paths.items() if path.is_file()}
+    settings = overridden(settings, {**found, **flags, "out": str(folder)})
+    digest = _model_digest(settings)
+    if (digest and digest != saved.model_digest) or (
+        not saved.model_digest and settings.model != saved.settings.model
+    ):
+        raise InputError(
+            f"{settings.model} is not the model that {folder} began with. Restore it, or start a new run."
+        )
+    return settings
+
+
+@contextmanager
+def held(folder: Path) -> Iterator[None]:
+    """Keeps a second process from going on with the same run."""
+    with (folder / ".lock").open("w") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another process is working in {folder}. Wait for it, or stop it.") from None
+        try:
+            yield
+        finally:
+            (folder / ".lock").unlink(missing_ok=True)
+
+
+def write_whole(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
+
+
+def _model_digest(settings: Settings) -> str | None:
+    path = Path(settings.model or "").expanduser()
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.suffix == ".py" and path.is_file() else None

@@ -1,0 +1,118 @@
+"""From the state at the end of a search to its result. Pure functions."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from kernelopt.graph.beam import candidate_id
+from kernelopt.graph.state import State
+from kernelopt.graph.verifying import KIND_ORDER, PLAYBOOK_RIVAL
+from kernelopt.records.gates import GATE_NAMES, GateResult, Speed
+from kernelopt.records.patch import Patch
+from kernelopt.records.result import Latencies, ReleasedPatch, RunResult, TreeNode
+from kernelopt.records.search import Attempt
+from kernelopt.records.subject import Subject
+from kernelopt.tools.baselines import DEFAULT, EAGER
+
+_OPTIMIZED = "optimized"
+
+
+def released(state: State) -> list[Patch]:
+    return state["finalists"][0] if state["verdicts"] and state["verdicts"][-1].accepted else []
+
+
+def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
+    patches, machine, candidates = released(state), state["capture"].machine, state["candidates"]
+    verdict = state["verdicts"][-1] if state["verdicts"] else None
+    speed = verdict.speed if verdict else None
+    # Gate 4's paired timings replace the search's own wherever it took them.
+    times = {
+        mode: (speed.latency_ms if speed else {}).get(mode, ms) for mode, ms in state["baselines_ms"].items()
+    }
+    best_mode = min((mode for mode in times if mode != EAGER), key=times.__getitem__)
+    fastest = min(times, key=times.__getitem__)
+    gained = speed if patches else None
+    optimized_ms = gained.latency_ms[_OPTIMIZED] if gained else times[DEFAULT]
+    winner = next((one for one in candidates if one.id == candidate_id(patches)), None)
+    originals = {block.fingerprint: block.code for candidate in candidates for block in candidate.blocks}
+    failed = [
+        gate
+        for holder in [*state["attempts"], *state["verdicts"]]
+        for gate in holder.gates
+        if gate.status == "failed"
+    ]
+    return RunResult(
+        status="optimized" if patches else "unchanged",
+        device=machine.name,
+        versions=machine.versions,
+        latency_ms=Latencies(
+            eager=times[EAGER], compile=times[DEFAULT], compile_best=times[best_mode], optimized=optimized_ms
+        ),
+        speedup=gained.speedup[DEFAULT] if gained else 1.0,
+        speedup_low=gained.speedup_low[DEFAULT] if gained else 1.0,
+        gates=verdict.gates
+        if verdict
+        else [
+            GateResult.of(index, "skipped", "No candidate was faster than torch.compile.")
+            for index in GATE_NAMES
+        ],
+        patches=[_released(patch, originals) for patch in patches],
+        subject=subject,
+        machine=machine,
+        baselines_ms=times,
+        best_mode=best_mode,
+        recommended=None if gained and optimized_ms < times[fastest] else fastest,
+        gain_by_kind=gain_by_kind(gained, patches) if gained else {},
+        speedup_over_playbook=_over_playbook(state, gained, patches) if with_llm and gained else None,
+        proves_nothing=list(
+            dict.fromkeys(reason for one in state["verdicts"] for reason in one.proves_nothing)
+        ),
+        notes=[*state["notes"], *_rejections(state)],
+        failures_per_gate=dict(Counter(gate.index for gate in failed)),
+        blocks=candidates[0].blocks,
+        kernels_before=candidates[0].metrics,
+        kernels_after=winner.metrics if winner else [],
+        tree=[TreeNode(**one.model_dump(include=set(TreeNode.model_fields))) for one in candidates],
+        attempts=[_without_code(attempt) for attempt in state["attempts"]],
+    )
+
+
+def gain_by_kind(speed: Speed, patches: Sequence[Patch]) -> dict[str, float]:
+    """What each kind adds to those before it. The rival named after a kind holds that kind and the earlier ones."""
+    gains, earlier = {}, 1.0
+    for kind in (kind for kind in KIND_ORDER if any(patch.kind == kind for patch in patches)):
+        reached = speed.speedup[DEFAULT] / speed.speedup.get(kind, 1.0)
+        gains[str(kind)], earlier = reached / earlier, reached
+    return gains
+
+
+def _over_playbook(state: State, speed: Speed, patches: Sequence[Patch]) -> float | None:
+    if state["playbook_best"] is None:
+        return None
+    if state["playbook_best"] == candidate_id(patches):
+        return 1.0
+    return speed.speedup.get(PLAYBOOK_RIVAL if state["playbook_best"] != candidate_id([]) else DEFAULT)
+
+
+def _rejections(state: State) -> list[str]:
+    return [
+        f"A finalist failed gate {gate.index}: {gate.reason[:300]}"
+        for verdict in state["verdicts"][:-1]
+        for gate in verdict.gates
+        if gate.status == "failed"
+    ]
+
+
+def _released(patch: Patch, originals: Mapping[str, str]) -> ReleasedPatch:
+    original = patch.region.source() if patch.region else originals.get(patch.fingerprint, "")
+    return ReleasedPatch(
+        id=patch.id, original=original, **patch.model_dump(include=set(ReleasedPatch.model_fields))
+    )
+
+
+def _without_code(attempt: Attempt) -> Attempt:
+    """Regions and blocks make up most of an attempt's size, and the result has them elsewhere."""
+    targets = [target.model_copy(update={"block": None, "region": None}) for target in attempt.plan.targets]
+    patches = [patch.model_copy(update={"region": None}) for patch in attempt.patches]
+    return attempt.model_copy(
+        update={"plan": attempt.plan.model_copy(update={"targets": targets}), "patches": patches}
+    )

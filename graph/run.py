@@ -1,0 +1,92 @@
+"""One whole run, from settings to a run folder. `python -m graph.run` is `kernelopt run`."""
+
+import sys
+
+if __name__ == "__main__":
+    # Before the imports below, which take seconds that --help and a mistyped flag should not wait for.
+    from kernelopt.cli.main import main
+
+    raise SystemExit(main(["run", *sys.argv[1:]]))
+
+from pathlib import Path
+
+from langchain_core.runnables import RunnableConfig
+
+from kernelopt.configs.settings import Settings
+from kernelopt.errors import InputError, KernelOptError
+from kernelopt.graph.build import RECURSION_LIMIT, builder
+from kernelopt.graph.capturing import new_workshop
+from kernelopt.graph.checkpoints import checkpoints
+from kernelopt.graph.folder import RESULT_FILE, abandon, held, read_run_file, write_whole
+from kernelopt.graph.progress import progress
+from kernelopt.graph.workshop import Workshop
+from kernelopt.records.result import RunResult
+from kernelopt.tools.subject import subjects_of
+
+
+class HandedOff(Exception):
+    """The run waits for replies to these request files, or for the card that it began on."""
+
+    def __init__(self, folder: Path, requests: list[str], card: str | None = None) -> None:
+        listed = "".join(f"\n  {request}" for request in requests)
+        need = (
+            f"Waiting for replies to:{listed}\nThen"
+            if requests
+            else f"The next step measures on {card}. There,"
+        )
+        super().__init__(f"{need} run: kernelopt run --resume {folder}")
+        self.folder, self.requests = folder, requests
+
+
+def run(settings: Settings, *, resume: bool = False, quiet: bool = False) -> RunResult:
+    """Optimizes `settings.model` into `settings.out`. With `resume`, goes on from that folder's checkpoint."""
+    with progress(quiet) as say:
+        shop = _reopened(settings) if resume else new_workshop(settings)
+        shop.say = say
+        try:
+            with held(shop.folder):
+                return _drive(shop)
+        except InputError:
+            if not resume and shop.machine is None:
+                abandon(shop.folder)
+            raise
+        except KernelOptError as error:
+            failed = RunResult(
+                status="failed",
+                device=shop.machine.name if shop.machine else shop.subject.device,
+                subject=shop.subject,
+                error=str(error),
+                seconds=shop.seconds(),
+            )
+            write_whole(shop.folder / RESULT_FILE, failed.model_dump_json(indent=1))
+            raise type(error)(
+                f"{error}\nOnce that is mended, go on with: kernelopt run --resume {shop.folder}"
+            ) from error
+        except KeyboardInterrupt as interruption:
+            interruption.add_note(f"Go on with: kernelopt run --resume {shop.folder}")
+            raise
+        finally:
+            shop.close()
+
+
+def _reopened(settings: Settings) -> Workshop:
+    folder = Path(settings.out or ".").expanduser().resolve()
+    saved = read_run_file(folder)
+    # The roles' steps need no GPU, so the run's own device is kept even where it is missing.
+    subjects = subjects_of(settings.model_copy(update={"device": "cpu"}))
+    subjects = [subject.model_copy(update={"device": saved.device}) for subject in subjects]
+    return Workshop(settings, subjects, folder, saved.run_id)
+
+
+def _drive(shop: Workshop) -> RunResult:
+    config: RunnableConfig = {"configurable": {"thread_id": shop.run_id}, "recursion_limit": RECURSION_LIMIT}
+    with checkpoints(shop.folder) as saver:
+        graph = builder().compile(checkpointer=saver)
+        earlier = graph.get_state(config).values
+        shop.count_from(earlier.get("seconds", 0.0))
+        output = graph.invoke(None if earlier else {"model": shop.settings.model}, config, durability="sync")
+    if pauses := [pause.value for pause in output.get("__interrupt__", ())] if output else []:
+        requests = [request for pause in pauses for request in pause.get("requests", ())]
+        raise HandedOff(shop.folder, requests, pauses[0].get("card"))
+    result: RunResult = output["result"]
+    return result.model_copy(update={"bundle": str(shop.folder / "bundle")})

@@ -1,0 +1,80 @@
+"""The graph's state. Every value is a record or a plain value, so checkpoints and Studio can hold it."""
+
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
+
+from kernelopt.configs.settings import Settings
+from kernelopt.records.base import Record
+from kernelopt.records.blocks import Profile
+from kernelopt.records.gates import Verdict
+from kernelopt.records.patch import Patch
+from kernelopt.records.result import RunResult
+from kernelopt.records.roles import Analysis, Capture
+from kernelopt.records.search import Attempt, Candidate, Diagnosis, Draft, Plan, Target
+from kernelopt.tools.capture import Signature
+
+# The playbook has one round for the graph and its launch, then one for the kernels that are left.
+Stage = Literal["graph", "kernel", "llm"]
+Update = dict[str, Any]
+
+
+class Request(TypedDict):
+    """`{"model": "resnet18"}` is enough. `options` takes the keys of a config file."""
+
+    model: str
+    options: NotRequired[dict[str, Any]]
+
+
+class Finished(Record):
+    """The end of the search at one shape."""
+
+    result: RunResult
+    signature: Signature
+    patches: list[Patch]
+
+
+def _later(earlier: float, later: float) -> float:
+    return max(earlier, later)
+
+
+class State(TypedDict):
+    model: str
+    options: dict[str, Any]
+    run_id: str
+    folder: str
+    settings: Settings
+    seconds: Annotated[float, _later]
+    finished: list[Finished]
+
+    # From here on, each shape starts anew.
+    capture: Capture
+    signature: Signature
+    notes: list[str]
+    candidates: list[Candidate]
+    attempts: list[Attempt]
+    stages: list[Stage]
+    round: int
+    llm_rounds: int
+    stale_rounds: int
+    best_ms: float
+    playbook_best: str | None
+    stopped: str | None
+
+    targets: list[Target]
+    profile: Profile
+    analysis: Analysis
+    diagnoses: list[Diagnosis]
+    plans: list[Plan]
+    drafts: dict[str, Draft]
+    banned: list[str]
+    replans: int
+    # How many plans were made before the last meltdown.
+    forgiven: int
+
+    baselines_ms: dict[str, float]
+    finalists: list[list[Patch]]
+    verdicts: list[Verdict]
+    result: RunResult
+
+
+class Outcome(TypedDict):
+    result: RunResult

@@ -1,0 +1,130 @@
+"""The nodes that end the search at one shape: baselines, the four gates on each finalist, and its outcome."""
+
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+from kernelopt.graph.beam import NOISE, candidate_id
+from kernelopt.graph.state import State, Update
+from kernelopt.graph.steps import require_card, workshop_of
+from kernelopt.graph.workshop import Workshop
+from kernelopt.records.bundle import Coverage, Manifest
+from kernelopt.records.gates import Submission, Verdict
+from kernelopt.records.patch import Patch, PatchKind
+from kernelopt.runtime.bundle import save_bundle
+from kernelopt.tools.baselines import DEFAULT, modes_for
+from kernelopt.tools.worker import JobFailed, using
+from kernelopt.verification.subgraph import gates_graph
+
+PLAYBOOK_RIVAL = "playbook"
+# The launch comes first, so that what a CUDA graph gains is never counted for a kernel.
+KIND_ORDER: tuple[PatchKind, ...] = ("dispatch", "graph", "kernel")
+_MOST_VERDICTS = 4
+# Modes were timed beside other work, so any this close to the fastest is timed again in gate 4.
+_CLOSE = 1.1
+
+
+def baselines(state: State, shop: Workshop) -> Update:
+    """Waits for torch.compile's other modes, and lines up the finalists."""
+    require_card(state, shop)
+    baseline, *others = state["candidates"]
+    times, notes = {"eager": state["capture"].eager_ms, DEFAULT: baseline.latency_ms}, list(state["notes"])
+    modes = [mode for mode in modes_for(shop.subject.device, shop.settings.max_autotune) if mode != DEFAULT]
+    shop.say(f"Timing torch.compile's other modes: {', '.join(modes)}")
+    for mode, timing in [(mode, shop.baseline(mode)) for mode in modes]:
+        try:
+            times[mode] = timing.result()
+        except JobFailed as failure:
+            notes.append(
+                f"torch.compile's {mode} mode failed ({failure.cause}), so it is no baseline: {failure.message[:200]}"
+            )
+    if state["stopped"]:
+        notes.append(f"The search stopped early: {state['stopped']}.")
+    faster = [
+        one
+        for one in others
+        if not one.vetoed and one.patches and one.latency_ms * (1 + NOISE) < baseline.latency_ms
+    ]
+    finalists = [
+        candidate.patches for candidate in sorted(faster, key=lambda candidate: candidate.latency_ms)
+    ]
+    return {"baselines_ms": times, "finalists": finalists[:_MOST_VERDICTS], "notes": notes}
+
+
+def verify(state: State) -> Update:
+    """The four gates judge the first finalist as a saved bundle. A failure drops the guilty patches, or it."""
+    shop = workshop_of(state)
+    patches, *waiting = state["finalists"]
+    with using(shop.pool), tempfile.TemporaryDirectory(dir=shop.folder, prefix=".finalist-") as scratch:
+        require_card(state, shop)
+        shop.say(f"Running the four gates on {len(patches)} patch{'es' * (len(patches) > 1)}")
+        blocks = {block.fingerprint: block for candidate in state["candidates"] for block in candidate.blocks}
+        verdict: Verdict = gates_graph.invoke(
+            {
+                "submission": _submission(state, shop, patches, Path(scratch)),
+                "gate_settings": shop.settings.gates,
+                "machine": state["capture"].machine,
+                "blocks": [blocks[patch.fingerprint] for patch in patches if patch.kind == "kernel"],
+            }
+        )["verdict"]
+    for gate in verdict.gates:
+        shop.say(f"  gate {gate.index} {gate.status}: {gate.reason[:200]}")
+    verdicts = [*state["verdicts"], verdict]
+    finalists = (
+        [patches]
+        if verdict.accepted
+        else next_finalists(verdict, patches, waiting, shop.settings.gates.min_speedup)
+    )
+    if not verdict.accepted and len(verdicts) >= _MOST_VERDICTS:
+        finalists = []
+    return {"verdicts": verdicts, "finalists": finalists, "seconds": shop.seconds()}
+
+
+def next_finalists(
+    verdict: Verdict, failed: list[Patch], waiting: list[list[Patch]], needed: float
+) -> list[list[Patch]]:
+    guilty = {key for gate in verdict.gates for key in gate.guilty}
+    too_slow = verdict.speed is not None and verdict.speed.speedup_low.get(DEFAULT, needed) < needed
+    if too_slow and not guilty:
+        # The others measured slower still.
+        return []
+    cleared = [[patch for patch in patches if patch.id not in guilty] for patches in [failed, *waiting]]
+    distinct = {candidate_id(patches): patches for patches in cleared if patches}
+    distinct.pop(candidate_id(failed), None)
+    return list(distinct.values())
+
+
+def after_gates(state: State) -> Literal["verify", "conclude"]:
+    accepted = state["verdicts"] and state["verdicts"][-1].accepted
+    return "verify" if state["finalists"] and not accepted else "conclude"
+
+
+def _submission(state: State, shop: Workshop, patches: list[Patch], scratch: Path) -> Submission:
+    signature = state["signature"]
+
+    def staged(name: str, chosen: list[Patch]) -> str:
+        coverage = Coverage(call=signature.call, patches=[patch.id for patch in chosen])
+        return str(save_bundle(scratch / name, chosen, Manifest(model=signature.model, covers=[coverage])))
+
+    kinds = [kind for kind in KIND_ORDER if any(patch.kind == kind for patch in patches)]
+    rivals = {
+        kind: [patch for patch in patches if patch.kind in kinds[: at + 1]]
+        for at, kind in enumerate(kinds[:-1])
+    }
+    playbook = next((one.patches for one in state["candidates"] if one.id == state["playbook_best"]), [])
+    compared: dict[str, list[Patch]] = {**rivals}
+    if shop.llm and playbook and playbook != patches:
+        compared[PLAYBOOK_RIVAL] = playbook
+    modes = {mode: ms for mode, ms in state["baselines_ms"].items() if mode not in ("eager", DEFAULT)}
+    close = [
+        mode
+        for mode in sorted(modes, key=modes.__getitem__)
+        if modes[mode] < _CLOSE * min(*modes.values(), state["baselines_ms"][DEFAULT])
+    ]
+    return Submission(
+        subject=shop.subject,
+        bundle=staged("bundle", patches),
+        seed=shop.settings.seed + 1000 * (len(state["verdicts"]) + 1),
+        baselines=close[:2],
+        rivals={label: staged(label, chosen) for label, chosen in compared.items()},
+    )

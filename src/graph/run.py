@@ -1,0 +1,8 @@
+"""`python -m graph.run` outside the checkout. This folder has no `__init__.py`, so it hides no other `graph`."""
+
+import sys
+
+from kernelopt.cli.main import main
+
+if __name__ == "__main__":
+    raise SystemExit(main(["run", *sys.argv[1:]]))

@@ -1,0 +1,102 @@
+"""`kernelopt.optimize`: a whole run on a live model."""
+
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kernelopt.configs.files import load_env
+from kernelopt.configs.loading import overridden, resolve
+from kernelopt.errors import InputError
+from kernelopt.graph.run import run
+from kernelopt.records.result import RunResult
+from kernelopt.runtime.bundle import Bundle, read_bundle, save_bundle
+from kernelopt.runtime.loading import load_bundle
+from kernelopt.runtime.torch_internals import uncompiled
+from kernelopt.tools.subject import stash
+
+
+@dataclass
+class Optimized:
+    """`model` stands in for the one that was given. `result` has all figures, and `folder` the run's files."""
+
+    model: torch.nn.Module
+    result: RunResult
+    folder: Path
+    bundle: Bundle
+
+    @property
+    def speedup(self) -> float:
+        """Over default torch.compile."""
+        return self.result.speedup
+
+    def save(self, path: str | Path) -> Path:
+        """Writes the bundle, for `kernelopt.load(model, path)`."""
+        return save_bundle(path, self.bundle.patches, self.bundle.manifest)
+
+
+def optimize(
+    model: torch.nn.Module,
+    example_inputs: Any = (),
+    example_kwargs: Mapping[str, Any] | None = None,
+    *,
+    config: str | Path | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> Optimized:
+    """Search for a faster, equally accurate model. The model itself is not changed.
+
+    `example_inputs` is a tuple or list of positional inputs, a mapping of keyword inputs, or one tensor.
+    `options` are the keys of a config file, such as `budget="5m"` or `llm="gpt-5"`. Without `out`, the run's
+    folder lasts as long as the result.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(
+            f"optimize takes a torch.nn.Module, not a {type(model).__name__}. Wrap a function in a module."
+        )
+    model = uncompiled(model)
+    args, kwargs = _call(example_inputs, example_kwargs)
+    load_env()
+    settings = resolve(options, config)
+    scratch = Path(tempfile.mkdtemp(prefix="kernelopt-"))
+    keep = False
+    try:
+        given = {
+            "model": stash(model, args, kwargs, scratch / "model"),
+            "out": settings.out or str(scratch / "run"),
+            **{key: value for key, value in _ambient().items() if getattr(settings, key) is None},
+        }
+        # A run that pauses or stops is resumed from the saved model.
+        keep = settings.out is not None or settings.llm.model == "handoff"
+        result = run(overridden(settings, given), quiet=quiet)
+    except BaseException as error:
+        if not keep or isinstance(error, InputError):
+            shutil.rmtree(scratch, ignore_errors=True)
+        raise
+    bundle = read_bundle(result.bundle or "")
+    optimized = Optimized(load_bundle(model, bundle), result, bundle.path.parent, bundle)
+    weakref.finalize(optimized, shutil.rmtree, scratch, ignore_errors=True)
+    return optimized
+
+
+def _call(inputs: Any, kwargs: Mapping[str, Any] | None) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    if isinstance(inputs, Mapping):
+        return (), {**inputs, **(kwargs or {})}
+    return tuple(inputs) if isinstance(inputs, list | tuple) else (inputs,), dict(kwargs or {})
+
+
+def _ambient() -> dict[str, Any]:
+    """The caller's precision settings, which workers must share."""
+    autocast = [
+        torch.get_autocast_dtype(device) for device in ("cuda", "cpu") if torch.is_autocast_enabled(device)
+    ]
+    return {
+        "matmul_tf32": torch.backends.cuda.matmul.fp32_precision == "tf32",
+        "cudnn_tf32": torch.backends.cudnn.conv.fp32_precision == "tf32",
+        "autocast": str(autocast[0]).removeprefix("torch.") if autocast else None,
+    }

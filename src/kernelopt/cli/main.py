@@ -1,0 +1,54 @@
+"""`kernelopt COMMAND`. Only the chosen command's module is imported, so help is quick."""
+
+import argparse
+import importlib
+import io
+import sys
+from collections.abc import Sequence
+
+from kernelopt.errors import KernelOptError
+
+COMMANDS = {
+    "run": "optimize a model",
+    "inspect": "list the blocks that Inductor generates",
+    "profile": "metrics, tier and floor per kernel",
+    "verify": "run the four gates on a ModelNew",
+    "reverify": "verify a bundle again on this card and torch version",
+    "bench": "optimize a folder of models as one batch job",
+    "compare": "set two batches side by side",
+    "export": "write a run's result as a standalone ModelNew",
+    "report": "write the HTML report of a run or a batch",
+    "memory": "list, export or clear what earlier runs learned",
+    "doctor": "check what this machine lacks",
+}
+INTERRUPTED = 130
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="kernelopt", description="Makes a PyTorch model faster than torch.compile, and equally accurate."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words and words[0] == name:
+            module = importlib.import_module(f"kernelopt.cli.{name}")
+            module.add_arguments(command)
+            command.add_argument("--json", action="store_true", help="print JSON alone on stdout")
+            command.set_defaults(handler=module.main)
+    return parser.parse_args(words)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        arguments = parse(sys.argv[1:] if words is None else words)
+        return int(arguments.handler(arguments))
+    except KernelOptError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt as interruption:
+        print("Interrupted.", *getattr(interruption, "__notes__", ()), file=sys.stderr)
+        return INTERRUPTED

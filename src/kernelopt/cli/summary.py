@@ -1,0 +1,105 @@
+"""The few lines that end a run."""
+
+from collections import Counter
+from pathlib import Path
+
+from kernelopt.records.gates import GateResult
+from kernelopt.records.result import RunResult
+
+
+def summary(result: RunResult) -> str:
+    sections = [
+        [_verdict(result)],
+        _timings(result),
+        _shapes(result),
+        gate_lines(result.gates),
+        _changes(result),
+        _notes(result),
+        _loading(result),
+    ]
+    text = "\n\n".join("\n".join(lines) for lines in sections if lines)
+    # Descriptions come from models, and must not steer the terminal.
+    return "".join(character for character in text if character.isprintable() or character == "\n")
+
+
+def gate_lines(gates: list[GateResult]) -> list[str]:
+    return [f"  gate {gate.index} {gate.name}: {gate.status}. {gate.reason}" for gate in gates]
+
+
+def _verdict(result: RunResult) -> str:
+    where = f"on {result.device}, after {result.seconds:.0f} s"
+    if result.status != "optimized" or not result.latency_ms.optimized:
+        return f"Unchanged {where}: nothing faster passed the gates. Use {_named(result.recommended)}."
+    fastest = min(result.baselines_ms, key=result.baselines_ms.__getitem__)
+    if result.recommended:
+        return f"Optimized {where}, but no faster than {_named(result.recommended)}: use that."
+    gain = result.baselines_ms[fastest] / result.latency_ms.optimized
+    return f"Optimized {where}: {gain:.2f}x over the fastest baseline, {_named(fastest)}."
+
+
+def _named(mode: str | None) -> str:
+    return "eager mode" if mode == "eager" else f"torch.compile ({mode or 'default'})"
+
+
+def _timings(result: RunResult) -> list[str]:
+    times = result.latency_ms
+    rows = [
+        ("eager", times.eager),
+        ("torch.compile", times.compile),
+        (f"its best mode, {result.best_mode}", times.compile_best),
+    ]
+    released = times.optimized if result.status == "optimized" else None
+    lines = [
+        f"  {name:<42}{ms:>10.3f} ms" + (f"{ms / released:>8.2f}x" if released else "")
+        for name, ms in rows
+        if ms
+    ]
+    if released:
+        lines.append(f"  {'KernelOPT':<42}{released:>10.3f} ms")
+        kinds = ", ".join(f"{kind} {gain:.2f}x" for kind, gain in result.gain_by_kind.items())
+        lines.append(
+            f"  At least {result.speedup_low:.2f}x over torch.compile (95%). By patch kind: {kinds}."
+        )
+    if result.speedup_over_playbook:
+        lines.append(f"  {result.speedup_over_playbook:.2f}x over the playbook alone.")
+    return lines
+
+
+def _shapes(result: RunResult) -> list[str]:
+    return [
+        f"  {' '.join(f'{name}={size}' for name, size in shape.sizes.items())}: {shape.status}, {shape.speedup:.2f}x"
+        for shape in result.shapes
+    ]
+
+
+def _changes(result: RunResult) -> list[str]:
+    groups = Counter((patch.kind, patch.family, patch.author) for patch in result.patches)
+    vendor = Counter(call for patch in result.patches for call in patch.replaces_vendor)
+    lines = [
+        f"  {count} {kind} patch{'es' * (count > 1)}: {family} ({author})"
+        for (kind, family, author), count in groups.items()
+    ]
+    return lines + [f"  {count} of them replace the vendor's {call}" for call, count in vendor.items()]
+
+
+def _notes(result: RunResult) -> list[str]:
+    usage = result.usage
+    notes = [*result.notes, *(f"This model proves little: {reason}" for reason in result.proves_nothing)]
+    if usage.calls:
+        cost = f", ${usage.cost_usd:.2f}" if usage.cost_usd is not None else ""
+        about = "about " * usage.estimated
+        notes.append(
+            f"{usage.calls} LLM calls, {about}{usage.input_tokens + usage.output_tokens:,} tokens{cost}."
+        )
+    return [f"  {note}" for note in notes]
+
+
+def _loading(result: RunResult) -> list[str]:
+    if not result.bundle:
+        return []
+    bundle = Path(result.bundle)
+    bundle = bundle.relative_to(Path.cwd()) if bundle.is_relative_to(Path.cwd()) else bundle
+    lines = [f"Report: {bundle.parent / 'report.html'}"]
+    if result.status == "optimized":
+        lines.append(f'Load:   fast = kernelopt.load(model, "{bundle}")  # call it under torch.no_grad()')
+    return lines

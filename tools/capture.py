@@ -1,0 +1,85 @@
+"""Worker jobs that look at the whole model: its graphs, and its speed with a set of patches."""
+
+import functools
+
+import torch
+
+from kernelopt.records.base import Record
+from kernelopt.records.bundle import Call, Identity
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Capture
+from kernelopt.records.search import Measurement
+from kernelopt.records.subject import Device, Subject
+from kernelopt.runtime.backend import stitch
+from kernelopt.runtime.calls import describe_call, device_name, flatten, identity, torch_version
+from kernelopt.runtime.tracing import trace_model
+from kernelopt.tools import timing
+from kernelopt.tools.inductor import parse_sources, timed_blocks
+from kernelopt.tools.machine import describe
+from kernelopt.tools.subject import build, call_eagerly, running, tf32_flags
+
+
+class Signature(Record):
+    """What a bundle must know of its model and machine."""
+
+    model: Identity
+    call: Call
+    card: str
+    torch: str
+
+
+def signature_of(subject: Subject) -> Signature:
+    with running(subject):
+        built = build(subject)
+        call = describe_call(built.model, *flatten(built.args, built.kwargs))
+        return Signature(
+            model=identity(built.model), call=call, card=device_name(subject.device), torch=torch_version()
+        )
+
+
+def card_here(device: Device) -> str | None:
+    return device_name(device) if device == "cpu" or torch.cuda.is_available() else None
+
+
+def capture_model(subject: Subject) -> Capture:
+    on_gpu = subject.device == "cuda"
+    with running(subject):
+        if on_gpu:
+            torch.cuda.reset_peak_memory_stats()
+        built = build(subject)
+        call_eagerly(subject, built)
+        peak_bytes = torch.cuda.max_memory_allocated() if on_gpu else 0
+        graphs = trace_model(built.model, built.args, built.kwargs)
+        eager_ms = timing.latency_ms(lambda: built.model(*built.args, **built.kwargs), subject.device)
+    matmul, cudnn = tf32_flags(subject)
+    return Capture(
+        machine=describe(subject.device),
+        graphs=graphs,
+        eager_ms=eager_ms,
+        peak_bytes=peak_bytes,
+        matmul_tf32=matmul,
+        cudnn_tf32=cudnn,
+    )
+
+
+def measure(subject: Subject, patches: list[Patch]) -> Measurement:
+    """Compile the model with the patches, through the backend that users get, and time it."""
+    machine = describe(subject.device)
+    matmul, cudnn = tf32_flags(subject)
+    with running(subject):
+        built = build(subject)
+        stitched = stitch(built.model, patches)
+        call = functools.partial(stitched, *built.args, **built.kwargs)
+        latency_ms = timing.latency_ms(call, subject.device)
+        kernels = timing.kernel_times(call, subject.device)
+    blocks = timed_blocks(
+        parse_sources(stitched.sources), kernels, machine, matmul_tf32=matmul, cudnn_tf32=cudnn
+    )
+    busy_ms = sum(kernel.duration_us for kernel in kernels) / 1e3 if subject.device == "cuda" else None
+    return Measurement(
+        latency_ms=latency_ms,
+        busy_ms=busy_ms,
+        applied=sorted(stitched.applied),
+        blocks=blocks,
+        kernels=kernels,
+    )
