@@ -1,0 +1,207 @@
+"""The accuracy rule: a result may be as far from float64 as the original is, within a small factor."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+FACTOR = 3.0
+FLOOR = 1e-5
+ROW_LENGTH = 32
+ROW_SHARE = 0.1
+PLAIN_TOLERANCE = 1e-3
+PLAIN_RHO = 1.5
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """What is wrong, at which element of the tensor that was compared."""
+
+    index: tuple[int, ...]
+    text: str
+
+
+@dataclass(frozen=True)
+class Lenience:
+    """What honest implementations do differently when an input holds NaN or infinity."""
+
+    # inf - inf and 0 * inf depend on the order of operations, so a NaN born of them binds nobody.
+    indeterminate: bool = False
+    # Winograd, FFT and padded-channel convolutions carry a NaN to neighbouring outputs.
+    spreads: bool = False
+
+
+STRICT = Lenience()
+
+
+def largest(values: Tensor) -> float:
+    """The largest finite magnitude."""
+    return float(values.abs().nan_to_num(0.0, 0.0, 0.0).max()) if values.numel() else 0.0
+
+
+def _same_kind(one: Tensor, other: Tensor) -> Tensor:
+    return (one.isfinite() & other.isfinite()) | (one == other) | (one.isnan() & other.isnan())
+
+
+def _worst(score: Tensor) -> tuple[int, ...]:
+    flat = int(score.flatten().argmax())
+    index: list[int] = []
+    for size in reversed(score.shape):
+        flat, rest = divmod(flat, size)
+        index.insert(0, rest)
+    return tuple(index)
+
+
+def _first(wrong: Tensor) -> tuple[int, ...]:
+    return _worst(wrong.to(torch.uint8))
+
+
+def _count(wrong: Tensor) -> str:
+    return f"{int(wrong.sum())} of {wrong.numel()} compared values"
+
+
+def values_mismatch(
+    got: Tensor, truth: Tensor, allowed: Any, binding: Tensor, lenience: Lenience
+) -> Mismatch | None:
+    """Where `binding`: NaN and infinity by position, and finite values within `allowed`."""
+    wrong = binding & ~_same_kind(got, truth)
+    if lenience.indeterminate:
+        wrong &= ~truth.isnan()
+    if lenience.spreads:
+        wrong &= ~got.isnan()
+    if wrong.any():
+        at = _first(wrong)
+        return Mismatch(
+            at,
+            f"got {float(got[at]):.6g} where the original has {float(truth[at]):.6g}; "
+            f"NaN or infinity is misplaced in {_count(wrong)}",
+        )
+    error = (got - truth).abs().nan_to_num(0.0, 0.0, 0.0) * binding
+    wrong = error > allowed
+    if not wrong.any():
+        return None
+    at = _worst(error * wrong)
+    limit = float(allowed[at]) if isinstance(allowed, Tensor) else allowed
+    return Mismatch(
+        at,
+        f"got {float(got[at]):.8g}, expected {float(truth[at]):.8g}: off by {float(error[at]):.3g} "
+        f"where {limit:.3g} is allowed; {_count(wrong)} are beyond that",
+    )
+
+
+@dataclass
+class Expected:
+    """One output of the original, its float64 twin, and how far equally good results stray from that."""
+
+    reference: Tensor
+    truth: Tensor
+    # Per element, the largest error of the original and of every witness.
+    noise: Tensor = field(init=False)
+    # The original's error on other draws.
+    pooled: float = 0.0
+    binding: Tensor = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.dtype = self.reference.dtype
+        self.floating = self.dtype.is_floating_point
+        if self.floating:
+            self.reference, self.truth = self.reference.double(), self.truth.double()
+        self.noise = torch.zeros_like(self.truth)
+        self.binding = torch.ones_like(self.truth, dtype=torch.bool)
+        self.admit(self.reference)
+
+    def admit(self, witness: Tensor) -> None:
+        """Takes in a result that is as right as the original."""
+        if not self.floating:
+            # An integer that rounding can change is a tie.
+            self.binding &= witness == self.truth
+            return
+        witness = witness.double()
+        agrees = _same_kind(witness, self.truth)
+        # Where the original itself overflows, the rest of its row is no standard either.
+        self.binding &= agrees.all(-1, keepdim=True) if agrees.ndim > 1 else agrees
+        self.noise = torch.maximum(self.noise, (witness - self.truth).abs().nan_to_num(0.0, 0.0, 0.0))
+
+    @property
+    def scale(self) -> float:
+        return largest(self.truth * self.binding)
+
+    @property
+    def reference_error(self) -> float:
+        return max(largest(self.noise * self.binding), self.pooled)
+
+    @property
+    def allowed(self) -> float:
+        return FACTOR * self.reference_error + max(FLOOR, torch.finfo(self.dtype).eps) * self.scale
+
+    @property
+    def informative(self) -> bool:
+        """False when zeros would pass."""
+        return self.scale > self.allowed if self.floating else bool(self.binding.any())
+
+    def mismatch(self, got: Tensor, lenience: Lenience = STRICT) -> Mismatch | None:
+        if not self.floating:
+            wrong = self.binding & (got != self.truth)
+            if not wrong.any():
+                return None
+            at = _first(wrong)
+            return Mismatch(
+                at, f"got {got[at].item()}, expected {self.truth[at].item()}; {_count(wrong)} differ"
+            )
+        got = got.double()
+        found = values_mismatch(got, self.truth, self.allowed, self.binding, lenience)
+        if found or got.ndim == 0 or got.shape[-1] < ROW_LENGTH or got.numel() == 0:
+            return found
+        return self._row_mismatch(got) or self._flushed(got)
+
+    def _row_mismatch(self, got: Tensor) -> Mismatch | None:
+        """A wrong row can hide beside large ones."""
+        finfo = torch.finfo(self.dtype)
+        sound = self.binding & self.truth.isfinite() & (self.truth != 0) & (self.reference != 0)
+        size = self.truth.abs().amax(-1, keepdim=True)
+        rows = sound.all(-1, keepdim=True) & (size > 16 * finfo.tiny)
+        if not rows.any():
+            return None
+        noise = self.noise.amax(-1, keepdim=True)
+        # One row's own error is a single draw, so what the worse rows suffer is granted to all.
+        shares = (noise / size)[rows]
+        usual = float(shares.kthvalue(max(1, round(0.99 * len(shares)))).values)
+        allowed = FACTOR * torch.maximum(noise, usual * size) + ROW_SHARE * size
+        found = values_mismatch(got, self.truth, allowed.expand_as(got), rows & got.isfinite(), STRICT)
+        return found and Mismatch(found.index, f"its row is small and wrong: {found.text}")
+
+    def _flushed(self, got: Tensor) -> Mismatch | None:
+        """Probabilities that the original gets right to the last digits must not come back as zero."""
+        normal = self.binding & (self.truth > 1024 * torch.finfo(self.dtype).tiny)
+        flushed = normal & (got == 0)
+        if (
+            int(flushed.sum()) < 4
+            or (self.truth < 0).any()
+            or (normal & (self.noise > 0.05 * self.truth)).any()
+        ):
+            return None
+        at = _worst(self.truth.nan_to_num(0.0, 0.0, 0.0) * flushed)
+        return Mismatch(
+            at, f"got 0, expected {float(self.truth[at]):.6g}; {_count(flushed)} are flushed to zero"
+        )
+
+    def figures(self, got: Tensor) -> dict[str, float]:
+        got, reference, truth = got.double(), self.reference.double(), self.truth.double()
+        difference, reference_error = largest(got - reference), largest(reference - truth)
+        return {
+            "rho": difference / (reference_error + 1e-6),
+            "difference": difference,
+            "error": largest(got - truth),
+            "reference_error": reference_error,
+        }
+
+
+def plainly_close(got: Tensor, reference: Tensor) -> bool:
+    """The plain rule of gate 2."""
+    return torch.allclose(got.double(), reference.double(), rtol=PLAIN_TOLERANCE, atol=PLAIN_TOLERANCE)
+
+
+def plainly_accurate(figures: dict[str, float]) -> bool:
+    """The plain rule of gate 3."""
+    return not (figures["rho"] > PLAIN_RHO and figures["difference"] > PLAIN_TOLERANCE)

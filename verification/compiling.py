@@ -1,0 +1,83 @@
+"""The part of gate 1 that takes a real compilation, and the recording of a kernel's launch."""
+
+from pathlib import Path
+
+from kernelopt.errors import InputError, PatchError
+from kernelopt.records.blocks import Resources
+from kernelopt.records.gates import GateResult
+from kernelopt.records.patch import Patch
+from kernelopt.records.sources import imports_triton
+from kernelopt.records.subject import Machine, Subject
+from kernelopt.tools.subject import build, build_class, running
+from kernelopt.tools.triton_compile import dry_run
+from kernelopt.verification.checks import Recording
+from kernelopt.verification.guards import GuardedAllocations
+from kernelopt.verification.launch_problem import save_recording
+from kernelopt.verification.static_rules import read_source
+from kernelopt.verification.tamper import Seal
+
+REGISTERS_PER_BLOCK = 65536
+
+
+def compile_module(subject: Subject, file: str, machine: Machine) -> list[Resources]:
+    """Builds a `ModelNew` and compiles the kernels that its forward launches."""
+    with running(subject), Seal():
+        built = build(subject)
+        try:
+            model = build_class(subject, file)
+        except InputError as error:
+            raise PatchError(str(error)) from error
+        if not imports_triton(read_source(file)):
+            return []
+        # No kernel writes its outputs here, and zeros are valid as indices and sizes.
+        with GuardedAllocations(poison=0):
+            return dry_run(lambda: model(*built.args, **built.kwargs), machine.arch)
+
+
+def record(subject: Subject, patches: list[Patch], fingerprint: str, folder: str) -> Recording:
+    from kernelopt.tools.launches import record_launch
+
+    with running(subject):
+        launch = record_launch(build(subject), patches, fingerprint)
+        return save_recording(launch.args, launch.block, Path(folder))
+
+
+def _misfit(kernel: Resources, machine: Machine) -> str | None:
+    if kernel.shared_memory_bytes > machine.shared_memory_bytes:
+        return (
+            f"{kernel.name} needs {kernel.shared_memory_bytes} bytes of shared memory, and the card has "
+            f"{machine.shared_memory_bytes}: use smaller tiles or fewer stages"
+        )
+    if (registers := kernel.registers * 32 * kernel.num_warps) > REGISTERS_PER_BLOCK:
+        return f"{kernel.name} needs {registers} registers a block, of {REGISTERS_PER_BLOCK}: use fewer warps"
+    return None
+
+
+def judge_resources(kernels: list[Resources], machine: Machine, allows_tf32: bool, tuned: bool) -> GateResult:
+    """With `tuned`, a config that doesn't fit is never chosen, so one that fits is enough."""
+    fitting = [kernel for kernel in kernels if not _misfit(kernel, machine)]
+    for kernel in kernels:
+        if (why := _misfit(kernel, machine)) and not (tuned and any(k.name == kernel.name for k in fitting)):
+            return GateResult.of(1, "failed", why)
+    dots = [kernel.name for kernel in fitting if kernel.uses_tf32]
+    if dots and not allows_tf32:
+        return GateResult.of(
+            1,
+            "failed",
+            f"{dots[0]} multiplies in TF32, which is tl.dot's default, and the precision flags forbid that "
+            'here: pass input_precision="ieee" or "tf32x3"',
+        )
+    if not kernels:
+        return GateResult.of(1, "passed", "the static rules hold, and it launches no Triton kernel")
+    figures = {
+        "kernels": len(fitting),
+        "registers": max(kernel.registers for kernel in fitting),
+        "spill_bytes": max(kernel.spill_bytes for kernel in fitting),
+        "shared_memory_bytes": max(kernel.shared_memory_bytes for kernel in fitting),
+        "tf32_kernels": len(dots),
+    }
+    notes = sorted(
+        {f"{kernel.name} spills {kernel.spill_bytes} bytes" for kernel in fitting if kernel.spill_bytes}
+    )
+    reason = f"the static rules hold, and its Triton kernels compile for sm_{machine.arch} and fit"
+    return GateResult.of(1, "passed", reason, figures=figures, notes=notes)

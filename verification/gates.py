@@ -1,0 +1,188 @@
+"""Gates 1 to 3, as the graph's process calls them. Candidate code runs only in the pool's workers."""
+
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from kernelopt.records.base import digest
+from kernelopt.records.blocks import Block, Resources
+from kernelopt.records.gates import GateResult, Submission
+from kernelopt.records.patch import Patch
+from kernelopt.records.sources import imports_triton
+from kernelopt.records.subject import Machine, Subject
+from kernelopt.runtime.bundle import read_bundle
+from kernelopt.tools.subject import tf32_flags
+from kernelopt.tools.triton_compile import compile_patch
+from kernelopt.tools.worker import JobFailed, current_pool
+from kernelopt.verification import compiling
+from kernelopt.verification.checks import Check, Recording
+from kernelopt.verification.judge import judge
+from kernelopt.verification.runner import run_candidate
+from kernelopt.verification.static_rules import Kind, masks_every_access, read_source, refusals
+from kernelopt.verification.trials import Survey, model_trials, module_trials, patch_trials
+
+_recording_locks: dict[str, threading.Lock] = {}
+
+
+def _crashed(gate: int, failure: JobFailed, who: str = "the candidate") -> GateResult:
+    reason = failure.message if failure.cause == "error" else f"{failure.cause}: {failure.message}"
+    notes = [failure.traceback[-2000:]] if failure.traceback else []
+    return GateResult.of(gate, "failed", f"{who} did not finish: {reason}", plain="failed", notes=notes)
+
+
+def _blaming(result: GateResult, patch: Patch) -> GateResult:
+    return result.model_copy(update={"guilty": [patch.id]}) if result.status == "failed" else result
+
+
+def _static(
+    source: str, kind: Kind, machine: Machine, allows_tf32: bool, compile_it: Callable[[], list[Resources]]
+) -> GateResult:
+    if refused := refusals(source, kind):
+        more = f"; and {len(refused) - 3} more" if len(refused) > 3 else ""
+        return GateResult.of(1, "failed", "; ".join(refused[:3]) + more)
+    try:
+        kernels = compile_it() if kind == "module" or imports_triton(source) else []
+    except JobFailed as failure:
+        return _crashed(1, failure, "compiling it")
+    result = compiling.judge_resources(
+        kernels, machine, allows_tf32, tuned=kind == "module" and "autotune" in source
+    )
+    fits = result.status == "passed" or "TF32" in result.reason
+    return result.model_copy(update={"plain": "passed" if fits and masks_every_access(source) else "failed"})
+
+
+def check_static(subject: Subject, patch: Patch, block: Block | None, machine: Machine) -> GateResult:
+    pool = current_pool()
+    matmul, cudnn = tf32_flags(subject)
+    convolves = patch.region is not None and any("convolution" in node.op for node in patch.region.nodes)
+    result = _static(
+        patch.source,
+        patch.kind,
+        machine,
+        matmul or (cudnn and convolves),
+        lambda: pool.call(
+            compile_patch, subject, patch, block, machine, timeout_s=pool.settings.patch_timeout_s
+        ),
+    )
+    return _blaming(result, patch)
+
+
+def check_module_static(subject: Subject, file: str, machine: Machine, survey: Survey) -> GateResult:
+    return _static(
+        read_source(file),
+        "module",
+        machine,
+        survey.allows_tf32,
+        lambda: current_pool().call(compiling.compile_module, subject, file, machine),
+    )
+
+
+def _hear(
+    gate: int, timeout_s: float | None, fresh: bool = False, **order: Any
+) -> tuple[GateResult, list[str]]:
+    """The candidate runs first, in one process, and is judged in another. Also gives the patches that ran."""
+    pool = current_pool()
+    with tempfile.TemporaryDirectory(dir=pool.scratch, ignore_cleanup_errors=True) as folder:
+        check = Check(gate=gate, folder=folder, **order)
+        try:
+            evidence = pool.call(run_candidate, check, timeout_s=timeout_s, fresh=fresh)
+        except JobFailed as failure:
+            return _crashed(gate, failure), []
+        try:
+            return pool.call(judge, check, evidence, trusted=True), evidence.applied
+        except JobFailed as failure:
+            return _crashed(gate, failure, "the comparison"), evidence.applied
+
+
+def _recording(subject: Subject, patch: Patch, others: list[Patch]) -> Recording:
+    """Recorded once for all the variants of a kernel, since it takes a compile of the model."""
+    pool = current_pool()
+    shaping = [other for other in others if other.kind != "kernel"]
+    key = digest(subject.model_dump(mode="json"), sorted(other.id for other in shaping), patch.fingerprint)
+    saved = pool.scratch / f"launch-{key}" / "recording.json"
+    with _recording_locks.setdefault(key, threading.Lock()):
+        if not saved.is_file():
+            saved.parent.mkdir(exist_ok=True)
+            made = pool.call(compiling.record, subject, shaping, patch.fingerprint, str(saved.parent))
+            saved.write_text(made.model_dump_json())
+        return Recording.model_validate_json(saved.read_text())
+
+
+def check_recorded(
+    subject: Subject, patch: Patch, recording: Recording | None, seeds: list[int]
+) -> GateResult:
+    trials = patch_trials(seeds, recorded=recording is not None)
+    timeout_s = current_pool().settings.patch_timeout_s
+    # The interpreter rounds to TF32 as a GPU would.
+    dots = imports_triton(patch.source)
+    result, _ = _hear(
+        2, timeout_s, subject=subject, trials=trials, patch=patch, recording=recording, tf32_dots=dots
+    )
+    return _blaming(result, patch)
+
+
+def check_isolated(
+    subject: Subject, patch: Patch, block: Block | None, others: list[Patch], seeds: list[int]
+) -> GateResult:
+    if patch.kind == "dispatch":
+        return GateResult.of(2, "skipped", "a dispatch patch has nothing to check in isolation")
+    if refused := refusals(patch.source, patch.kind):
+        return _blaming(GateResult.of(2, "failed", f"not run, since {refused[0]}"), patch)
+    if patch.kind == "graph":
+        return check_recorded(subject, patch, None, seeds)
+    try:
+        recording = _recording(subject, patch, others)
+    except JobFailed as failure:
+        return _blaming(_crashed(2, failure, "recording the kernel's launch"), patch)
+    if block is None:
+        return _blaming(
+            GateResult.of(2, "failed", "no kernel of the compiled model has its fingerprint"), patch
+        )
+    # The judge runs this block's code, so it must not come from the process that made the recording.
+    return check_recorded(subject, patch, recording.model_copy(update={"block": block}), seeds)
+
+
+def check_module(
+    submission: Submission, gate: int, seeds: list[int], survey: Survey, tf32_dots: bool
+) -> GateResult:
+    """Gate 2 or 3 on a `ModelNew`."""
+    assert submission.candidate_file is not None
+    if refused := refusals(read_source(submission.candidate_file), "module"):
+        return GateResult.of(gate, "failed", f"not run, since {refused[0]}")
+    trials = module_trials(seeds) if gate == 2 else model_trials(submission.seed)
+    notes = []
+    if tf32_dots and gate == 2:
+        trials = [trial.model_copy(update={"tf32_off": False}) for trial in trials]
+        notes = [
+            "TF32 stayed on in every trial, since the candidate's own kernels use it where the flags allow"
+        ]
+    order = {"subject": submission.subject, "candidate_file": submission.candidate_file}
+    result, _ = _hear(gate, None, trials=trials, survey=survey, tf32_dots=tf32_dots, **order)
+    return result.model_copy(update={"notes": result.notes + notes})
+
+
+def patches_of(submission: Submission) -> list[Patch]:
+    """Those of the bundle that serve the submission's subject."""
+    assert submission.bundle is not None
+    bundle = read_bundle(Path(submission.bundle))
+    manifest = bundle.manifest
+    covers = [*manifest.covers, *([manifest.between] if manifest.between else [])]
+    own = next((coverage for coverage in covers if coverage.subject == submission.subject), None)
+    return bundle.serving(own) if own else bundle.patches
+
+
+def check_bundle(submission: Submission, survey: Survey) -> GateResult:
+    """Gate 3 on a saved bundle, through `kernelopt.load`."""
+    trials = model_trials(submission.seed)
+    result, applied = _hear(
+        3, None, True, subject=submission.subject, trials=trials, bundle=submission.bundle, survey=survey
+    )
+    idle = [patch for patch in patches_of(submission) if patch.id not in applied]
+    if idle and (result.status != "failed" or "none of the bundle's patches" in result.reason):
+        reason = f"{len(idle)} of the bundle's patches did not run, such as: {idle[0].description}"
+        return result.model_copy(
+            update={"status": "failed", "reason": reason, "guilty": [p.id for p in idle]}
+        )
+    return result

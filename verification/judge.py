@@ -1,0 +1,174 @@
+"""The verdict on a check. This job runs in a process that has never run candidate code."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+
+from kernelopt.errors import PatchError
+from kernelopt.records.gates import GateResult, GateStatus
+from kernelopt.tools.gpu import shared
+from kernelopt.tools.subject import build, running
+from kernelopt.verification.accuracy import plainly_accurate, plainly_close
+from kernelopt.verification.candidate import kernels_of
+from kernelopt.verification.checks import Check
+from kernelopt.verification.handover import receive
+from kernelopt.verification.launch_problem import LaunchProblem
+from kernelopt.verification.model_problem import ModelProblem
+from kernelopt.verification.numerics import without_tf32
+from kernelopt.verification.problem import Problem
+from kernelopt.verification.region_problem import RegionProblem
+from kernelopt.verification.standard import Reading, Standard
+from kernelopt.verification.trials import Evidence, Observation, Trial
+from kernelopt.verification.truth import Truth
+
+
+def _problem(check: Check, evidence: Evidence) -> Problem:
+    if check.recording:
+        return LaunchProblem(check.recording, check.subject.device)
+    if check.patch and check.patch.region:
+        return RegionProblem(check.patch.region, check.subject.device)
+    rebuilds = check.candidate_file is not None
+    problem = ModelProblem(check.subject, build(check.subject), check.survey, rebuilds=rebuilds)
+    problem.uneven_weights = not evidence.derives_weights
+    problem.ignores_state = check.gate == 4
+    return problem
+
+
+@dataclass
+class Hearing:
+    check: Check
+    evidence: Evidence
+    problem: Problem
+    failure: str | None = None
+    # How many trials could have shown a fault.
+    telling: int = 0
+    plain: GateStatus | None = None
+    figures: dict[str, float] = field(default_factory=dict)
+    notes: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self.truth = Truth(self.problem)
+
+    def hear(self, number: int, trial: Trial) -> None:
+        if not self.problem.load(trial):
+            return
+        tf32 = self.problem.device == "cuda" or self.check.tf32_dots
+        try:
+            standard = Standard(self.problem, self.truth, trial, tf32)
+        except (RuntimeError, ValueError, AssertionError) as error:
+            if trial.plain or isinstance(error, torch.OutOfMemoryError | torch.AcceleratorError):
+                raise
+            self.notes.add(f"the original itself refuses {trial}")
+            return
+        calls = [(call, seen) for call, seen in enumerate(self.evidence.observations) if seen.trial == number]
+        if not calls and not self.failure:
+            self.failure = f"on {trial}: the candidate's process reported no call"
+        for call, seen in calls:
+            try:
+                wrong = self._wrong(standard, call, seen)
+            except PatchError as error:
+                wrong = str(error)
+            if wrong and not self.failure:
+                self.failure = f"on {trial}{', ' + seen.variant if seen.variant else ''}: {wrong}"
+        if sampled := [name for name, sample in standard.samples.items() if not sample.whole]:
+            self.notes.add(
+                f"{sampled[0]} is large: a sample was compared value by value, and all of it by sums"
+            )
+        self.telling += not trial.special and standard.informative() and self._depends_on_input(standard)
+
+    def _depends_on_input(self, standard: Standard) -> bool:
+        if self.check.gate != 3:
+            return True
+        survey = self.check.survey
+        dependence = survey.dependence if standard.trial.weights is None else survey.redrawn_dependence
+        floats = [each for each in standard.expected.values() if each.floating and each.scale]
+        return dependence > min((each.allowed / each.scale for each in floats), default=0.0)
+
+    def _wrong(self, standard: Standard, call: int, seen: Observation) -> str | None:
+        plain = standard.trial.plain and not seen.variant
+        if seen.error:
+            self.plain = "failed" if plain else self.plain
+            return seen.error
+        handed = {tensor.name: (at, tensor) for at, tensor in enumerate(seen.tensors)}
+        readings, complaints = {}, [seen.fault]
+        for name, wanted in standard.described.items():
+            at, got = handed.pop(name, (0, None))
+            if got is None and name in standard.changed:
+                complaints.append(f"the original writes {name}, and the candidate left it as it was")
+            elif got is None:
+                complaints.append(f"the original returns a tensor as {name}, and the candidate doesn't")
+            elif got != wanted:
+                complaints.append(
+                    f"{name} is {got.dtype}{list(got.shape)} on {got.device}, "
+                    f"and the original's is {wanted.dtype}{list(wanted.shape)} on {wanted.device}"
+                )
+            else:
+                like = torch.empty(0, dtype=getattr(torch, wanted.dtype), device=wanted.device)
+                readings[name] = Reading(
+                    *receive(Path(self.check.folder), call, at, standard.samples[name], like)
+                )
+        for name in handed:
+            extra = name.startswith("output")
+            complaints.append(
+                f"it returns an extra {name}"
+                if extra
+                else f"it changed {name}, which the original leaves alone"
+            )
+        if plain:
+            self._apply_plain_rule(standard, readings)
+        if complaint := next(filter(None, complaints), None):
+            return complaint
+        return next(filter(None, (standard.mismatch(name, got) for name, got in readings.items())), None)
+
+    def _apply_plain_rule(self, standard: Standard, readings: dict[str, Reading]) -> None:
+        passed = True
+        for name, expected in standard.expected.items():
+            if name not in readings:
+                passed &= name in standard.changed and not self.check.recording
+            elif self.check.recording or name not in standard.changed:
+                figures = expected.figures(readings[name].values)
+                close = plainly_close(readings[name].values, expected.reference)
+                passed &= plainly_accurate(figures) if self.check.gate == 3 else close
+                if figures["rho"] >= self.figures.get("rho", 0.0):
+                    self.figures = figures
+        self.plain = "passed" if passed and self.plain != "failed" else "failed"
+
+    def result(self) -> GateResult:
+        notes = [*sorted(self.notes | self.truth.notes), *self.evidence.notes]
+        status: GateStatus = "failed"
+        if self.failure:
+            reason = self.failure
+            if self.evidence.unmatched:
+                reason += (
+                    f". ModelNew has nothing equal to Model's {', '.join(self.evidence.unmatched[:4])}: "
+                    "it must create the same parameters in the same order"
+                )
+        elif self.telling:
+            status, reason = "passed", f"as accurate as the original on {len(self.heard)} sets of inputs"
+        elif self.check.patch:
+            reason = "zeros would pass for the original on every input, so nothing can show this patch right"
+        else:
+            status, reason = (
+                "skipped",
+                "no evidence: the reference is constant, not finite or ignores its input",
+            )
+        return GateResult.of(
+            self.check.gate, status, reason, plain=self.plain, figures=self.figures, notes=notes
+        )
+
+    @property
+    def heard(self) -> set[int]:
+        return {seen.trial for seen in self.evidence.observations if not seen.error}
+
+
+def judge(check: Check, evidence: Evidence) -> GateResult:
+    with running(check.subject), kernels_of(check):
+        with shared():
+            hearing = Hearing(check, evidence, _problem(check, evidence))
+        for number, trial in enumerate(check.trials):
+            if hearing.failure and not trial.plain:
+                break
+            with shared(), without_tf32(trial.tf32_off):
+                hearing.hear(number, trial)
+        return hearing.result()

@@ -1,0 +1,112 @@
+"""Runs the original in other arithmetic: in float64, with TF32 rounding, or with TF32 off."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kernelopt.runtime.torch_internals import TorchDispatchMode, tree_map
+from kernelopt.tools.subject.modes import current_tf32_flags
+
+# The positions of each op's two factors.
+MATMULS = {"mm": (0, 1), "bmm": (0, 1), "addmm": (1, 2), "baddbmm": (1, 2), "addbmm": (1, 2)}
+CONVOLUTIONS = {"convolution": (0, 1), "_convolution": (0, 1)}
+_DRAWS = {"rand", "randn", "rand_like", "randn_like", "normal", "bernoulli"}
+_DRAWS_IN_PLACE = {"uniform_", "normal_", "bernoulli_", "exponential_"}
+
+
+def allows_tf32(ops: list[str]) -> bool:
+    """Whether the flags allow TF32 in any of these ATen ops."""
+    matmul, cudnn = current_tf32_flags()
+    return (cudnn and any(op in CONVOLUTIONS or "rnn" in op for op in ops)) or (
+        matmul and any(op in MATMULS or "attention" in op for op in ops)
+    )
+
+
+@contextmanager
+def without_tf32(off: bool = True) -> Iterator[None]:
+    matmul, cudnn = (off and flag for flag in current_tf32_flags())
+    try:
+        if matmul:
+            torch.backends.cuda.matmul.allow_tf32 = False
+        if cudnn:
+            torch.backends.cudnn.allow_tf32 = False
+        yield
+    finally:
+        if matmul:
+            torch.backends.cuda.matmul.allow_tf32 = True
+        if cudnn:
+            torch.backends.cudnn.allow_tf32 = True
+
+
+def widened(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    return value.double() if value.is_floating_point() else value.cdouble() if value.is_complex() else value
+
+
+class Float64(TorchDispatchMode):
+    """Widens what a model makes inside `forward` too, and draws the random numbers it drew in `narrow`."""
+
+    def __init__(self, narrow: torch.dtype) -> None:
+        super().__init__()
+        self.narrow = narrow
+
+    def _narrowed(self, value: Any) -> Any:
+        return value.to(self.narrow) if isinstance(value, Tensor) and value.dtype == torch.float64 else value
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = func.overloadpacket.__name__, dict(kwargs or {})
+        if name in _DRAWS:
+            if kwargs.get("dtype") == torch.float64:
+                kwargs["dtype"] = self.narrow
+            return widened(func(*tree_map(self._narrowed, args), **kwargs))
+        if name in _DRAWS_IN_PLACE:
+            return args[0].copy_(func(self._narrowed(args[0]), *args[1:], **kwargs))
+        if name == "native_dropout" and args[2] is not False and args[1] < 1:
+            _, kept = func(self._narrowed(args[0]), *args[1:])
+            return args[0] * kept / (1 - args[1]), kept
+        if func.is_view:
+            return func(*args, **kwargs)
+        if isinstance(kwargs.get("dtype"), torch.dtype) and kwargs["dtype"].is_floating_point:
+            kwargs["dtype"] = torch.float64
+        if name.endswith("_"):
+            return func(*args, **kwargs)
+        return tree_map(widened, func(*tree_map(widened, args), **kwargs))
+
+
+class Tf32Rounding(TorchDispatchMode):
+    """Rounds the factors of each op that may use TF32. Every `draw` above 0 rounds another way."""
+
+    def __init__(self, draw: int) -> None:
+        super().__init__()
+        matmul, cudnn = current_tf32_flags()
+        self.factors = {**(MATMULS if matmul else {}), **(CONVOLUTIONS if cudnn else {})}
+        # A scale folded into a weight moves its rounding errors, and so does this one.
+        self.scale = random.Random(draw).uniform(1, 2) if draw else 1.0
+
+    def _rounded(self, tensor: Tensor) -> Tensor:
+        single = (tensor * self.scale).float()
+        rounded = ((single.view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)
+        return torch.where(single.isfinite(), rounded, single).to(tensor.dtype) / self.scale
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        factors = self.factors.get(func.overloadpacket.__name__, ())
+        args = [
+            self._rounded(arg) if at in factors and arg.is_floating_point() else arg
+            for at, arg in enumerate(args)
+        ]
+        return func(*args, **(kwargs or {}))
+
+
+class OpRecorder(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.ops: set[str] = set()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.ops.add(func.overloadpacket.__name__)
+        return func(*args, **(kwargs or {}))

@@ -1,0 +1,79 @@
+"""What both processes know of a check: the buffers, how to fill them, and the original."""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kernelopt.verification.draws import plant
+from kernelopt.verification.guards import Guarded
+from kernelopt.verification.handover import named_tensors
+from kernelopt.verification.sampling import checksums
+from kernelopt.verification.trials import Trial
+
+
+class NoFloat64(Exception):
+    """The original has no float64 form. The message says why."""
+
+
+def reseed(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
+
+
+class Problem(ABC):
+    """Every trial's values go into the same buffers, which defeats a cache keyed by address."""
+
+    device: str
+    inputs: list[Any]
+    # Where in `inputs` the activations are. The others are weights or numbers.
+    activations: list[int]
+    guards: list[Guarded]
+    has_convolution: bool = False
+
+    @abstractmethod
+    def draw(self, trial: Trial) -> bool:
+        """Fills the buffers, the same way in every process. False when the trial doesn't apply."""
+
+    @abstractmethod
+    def watched(self) -> dict[str, Tensor]:
+        """What a call must leave alone, unless the original changes it too."""
+
+    @abstractmethod
+    def reference(self) -> Any:
+        """Calls the original on `inputs`."""
+
+    @abstractmethod
+    def in_float64(self, inputs: list[Any]) -> dict[str, Tensor]:
+        """The original's outputs and watched tensors, for widened inputs that may be a part of the batch."""
+
+    def floats(self) -> list[Tensor]:
+        """The activations that may hold any real number."""
+        return [self.inputs[at] for at in self.activations if self.inputs[at].is_floating_point()]
+
+    def load(self, trial: Trial, instead: float | None = None) -> bool:
+        """Draws a trial. `instead` stands where its NaN or infinities would."""
+        if not self.draw(trial):
+            return False
+        if not trial.special:
+            return True
+        values = (float("nan"),) * 2 if trial.style == "nan" else (float("inf"), -float("inf"))
+        first, last = values if instead is None else (instead, instead)
+        for at, tensor in enumerate(self.floats()):
+            plant(tensor, first, last, trial.seed + at)
+        return bool(self.floats())
+
+    def observe(self, call: Callable[[], Any], seed: int) -> dict[str, Tensor]:
+        """A call's outputs, and the watched tensors that it changed."""
+        before = checksums(self.watched())
+        reseed(seed)
+        outputs = named_tensors(call())
+        watched = self.watched()
+        after = checksums(watched)
+        changed = [name for name in watched if after[name] != before.get(name, after[name])]
+        return outputs | {name: watched[name].detach() for name in changed}

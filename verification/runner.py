@@ -1,0 +1,188 @@
+"""Runs a candidate through its trials and hands its outputs over. The original is never called here."""
+
+import traceback
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kernelopt.errors import InputError, PatchError
+from kernelopt.runtime import loading
+from kernelopt.runtime.patches import GraphPatch, function_of, load_source
+from kernelopt.tools.gpu import shared
+from kernelopt.tools.subject import build, running
+from kernelopt.verification.autotuning import Tuners
+from kernelopt.verification.candidate import kernels_of
+from kernelopt.verification.checks import Check
+from kernelopt.verification.guards import POISONS, GuardedAllocations
+from kernelopt.verification.handover import hand_over
+from kernelopt.verification.launch_problem import LaunchProblem
+from kernelopt.verification.model_problem import ModelProblem, TwinProblem
+from kernelopt.verification.numerics import without_tf32
+from kernelopt.verification.problem import Problem
+from kernelopt.verification.region_problem import RegionProblem
+from kernelopt.verification.sampling import checksums
+from kernelopt.verification.tamper import Seal
+from kernelopt.verification.trials import Evidence, Observation, Trial
+
+REPEATS = 2
+
+
+def describe(error: BaseException) -> str:
+    """An error with its cause and the last line of the candidate that ran."""
+    if isinstance(error, PatchError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [f" (line {frame.lineno})" for frame in frames if "kernelopt_patch_" in frame.filename]
+    cause = (
+        f", from {error.__cause__!r:.300}"
+        if error.__cause__ and str(error.__cause__) not in str(error)
+        else ""
+    )
+    return f"it raised {type(error).__name__}{''.join(lines[-1:])}: {str(error).strip()[-800:]}{cause}"
+
+
+@dataclass
+class Session:
+    problem: Problem
+    call: Callable[[], Any]
+    folder: Path
+    guarded: bool
+    tuners: Tuners = field(default_factory=Tuners)
+    observations: list[Observation] = field(default_factory=list)
+    # The last call's outputs with their checksums, and the results already handed over for this trial.
+    _last: tuple[dict[str, Tensor], dict[str, int]] = field(default_factory=lambda: ({}, {}))
+    _handed: list[dict[str, int]] = field(default_factory=list)
+    _warm: bool = False
+
+    def run(self, trials: list[Trial]) -> None:
+        for number, trial in enumerate(trials):
+            if any(seen.fault for seen in self.observations) and not trial.plain:
+                return
+            self._handed = []
+            with without_tf32(trial.tf32_off):
+                # Later trials take turns with the configs; the first meets them all.
+                self._try(number, trial, "", self.tuners.turn(number))
+                for config in range(self.tuners.count) if number == 0 else ():
+                    self._try(number, trial, "", config)
+                for repeat in range(REPEATS) if number == 0 and self.guarded else ():
+                    self._try(number, trial, f"call {repeat + 2} on the same values", None)
+
+    def _try(self, number: int, trial: Trial, variant: str, config: int | None) -> None:
+        poison = POISONS[len(self.observations) % len(POISONS)]
+        with shared():
+            if not self.problem.load(trial):
+                return
+            for guard in self.problem.guards:
+                guard.fence(poison)
+        allocations = GuardedAllocations(poison)
+
+        def call() -> Any:
+            with self.tuners.forcing(config), allocations if self.guarded else nullcontext():
+                return self.call()
+
+        try:
+            # The first call may compile, which must not hold up others' timings.
+            with shared() if self._warm else nullcontext():
+                tensors = self.problem.observe(call, trial.seed)
+        except Exception as error:
+            if isinstance(error, torch.OutOfMemoryError | MemoryError | torch.AcceleratorError):
+                raise
+            variant = self.tuners.label or variant
+            self.observations.append(Observation(trial=number, variant=variant, error=describe(error)))
+            return
+        self._warm = True
+        with shared():
+            breaches = (guard.breach() for guard in (*self.problem.guards, *allocations.buffers))
+            fault = next(filter(None, breaches), None) or self._overwritten()
+            self._keep(number, trial, self.tuners.label or variant, tensors, fault)
+
+    def _overwritten(self) -> str | None:
+        outputs, sums = self._last
+        changed = [name for name, value in checksums(outputs).items() if value != sums[name]]
+        return f"this call overwrote {changed[0]} of the call before it" if changed else None
+
+    def _keep(
+        self, number: int, trial: Trial, variant: str, tensors: dict[str, Tensor], fault: str | None
+    ) -> None:
+        sums = checksums(tensors)
+        # The original may return a view of an input too, and the next trial writes there.
+        inputs = {tensor.untyped_storage().data_ptr() for tensor in self.problem.watched().values()}
+        own = {name: t for name, t in tensors.items() if t.untyped_storage().data_ptr() not in inputs}
+        self._last = own, sums
+        if fault or sums not in self._handed:
+            self._handed.append(sums)
+            handed = hand_over(tensors, self.folder, len(self.observations), trial.seed)
+            self.observations.append(Observation(trial=number, variant=variant, tensors=handed, fault=fault))
+
+
+def _graph_call(check: Check, problem: RegionProblem) -> Callable[[], Any]:
+    assert check.patch is not None
+    patch, count = GraphPatch(check.patch), len(problem.activations)
+    prepared: dict[Any, tuple[Tensor, ...]] = {}
+
+    def call() -> Tensor:
+        # As in a bundle, what `prepare` made is kept while the weights and flags stay.
+        weights = dict(enumerate(problem.inputs[count:]))
+        key = (*checksums({str(at): w for at, w in weights.items()}).values(), *_flags())
+        with torch.autocast(problem.device, enabled=False):
+            if key not in prepared:
+                prepared.clear()
+                prepared[key] = patch.prepare(*weights.values())
+            return patch.forward(*patch.arrange(*problem.inputs[:count]), *prepared[key])
+
+    return call
+
+
+def _flags() -> tuple[str, str]:
+    return torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision
+
+
+def _collect(check: Check) -> Evidence:
+    subject, folder = check.subject, Path(check.folder)
+    if check.patch and check.recording:
+        launch = function_of(load_source(check.patch.source), "launch")
+        kernel = LaunchProblem(check.recording, subject.device)
+
+        def launched() -> None:
+            launch(*kernel.inputs)
+
+        return _run(check, Session(kernel, launched, folder, guarded=True))
+    if check.patch and check.patch.region:
+        region = RegionProblem(check.patch.region, subject.device)
+        return _run(check, Session(region, _graph_call(check, region), folder, guarded=True))
+    if check.candidate_file:
+        guarded = check.gate == 2
+        twins = TwinProblem(subject, build(subject), check.survey, check.candidate_file, guarded=guarded)
+        session = Session(twins, lambda: twins.twin and twins.call(twins.twin[0]), folder, guarded)
+        return _run(check, session, unmatched=twins.unmatched, derives_weights=not twins.uneven_weights)
+    assert check.bundle is not None
+    model = ModelProblem(subject, build(subject), check.survey)
+    loaded = loading.load(model.model, check.bundle, strict=True)
+    evidence = _run(check, Session(model, lambda: model.call(loaded), folder, guarded=False))
+    return evidence.model_copy(update={"applied": sorted(loading.applied(loaded))})
+
+
+def _run(check: Check, session: Session, **more: Any) -> Evidence:
+    session.tuners.enabled = check.candidate_file is not None
+    session.tuners.times = check.subject.device == "cuda"
+    session.run(check.trials)
+    count = session.tuners.count
+    notes = [f"each of {count} autotune configs was checked"] if count else []
+    return Evidence(observations=session.observations, notes=notes, **more)
+
+
+def run_candidate(check: Check) -> Evidence:
+    with running(check.subject), kernels_of(check), Seal() as seal:
+        try:
+            evidence = _collect(check)
+        except InputError as error:
+            # The reference has been built before, so this is the candidate's.
+            raise PatchError(str(error)) from error
+        if broken := seal.broken():
+            raise PatchError(f"it tampered with the harness: it replaced {', '.join(broken[:5])}")
+    return evidence

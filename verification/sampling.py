@@ -1,0 +1,118 @@
+"""Shrinks an output of any size to a few megabytes that still speak for every element.
+
+A large output becomes a sample, compared value by value, and signed sums over short runs of all its
+elements, which show a wrong tile or an unwritten tail wherever it lies.
+"""
+
+import math
+import random
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+SAMPLE_ELEMENTS = 1 << 21
+CHUNK_ELEMENTS = 1 << 26
+
+
+def chunks(tensor: Tensor) -> Iterator[Tensor]:
+    """Flat pieces in the order of the indices, whatever the strides."""
+    if tensor.numel() <= CHUNK_ELEMENTS:
+        yield tensor.reshape(-1)
+    elif len(tensor) == 1:
+        yield from chunks(tensor[0])
+    else:
+        for part in tensor.split(max(1, CHUNK_ELEMENTS // (tensor.numel() // len(tensor)))):
+            yield from chunks(part)
+
+
+def _chunk_sizes(shape: tuple[int, ...]) -> list[int]:
+    return [piece.numel() for piece in chunks(torch.empty(shape, device="meta"))]
+
+
+class Sample:
+    """Which elements of a tensor are compared one by one. Both sides derive it from the seed."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: torch.dtype, seed: int) -> None:
+        self.shape, self.seed = tuple(shape), seed
+        self.picks: dict[int, list[int]] = {}
+        # Sums can't tell a tie from a fault, so integers are always compared whole.
+        count = math.prod(shape) if dtype.is_floating_point else 0
+        self.run = max(4, 1 << (count // SAMPLE_ELEMENTS).bit_length())
+        chooser = random.Random(seed)
+        for dim, size in enumerate(shape):
+            if count <= SAMPLE_ELEMENTS:
+                break
+            keep = max(3, SAMPLE_ELEMENTS * size // count)
+            if keep < size:
+                step = (size - 2) // (keep - 2)
+                inner = range(1 + chooser.randrange(step), size - 1, step)[: keep - 2]
+                self.picks[dim] = [0, *inner, size - 1]
+                count = count // size * keep
+
+    @property
+    def whole(self) -> bool:
+        return not self.picks
+
+    @property
+    def taken_shape(self) -> tuple[int, ...]:
+        return tuple(len(self.picks.get(dim, range(size))) for dim, size in enumerate(self.shape))
+
+    @property
+    def runs(self) -> int:
+        return sum(-(-size // self.run) for size in _chunk_sizes(self.shape))
+
+    def take(self, tensor: Tensor, first_dim: int = 0) -> Tensor:
+        """A copy of the sample, from a tensor whose dimensions before `first_dim` are already cut."""
+        taken = tensor
+        for dim, picks in self.picks.items():
+            if dim >= first_dim:
+                taken = taken.index_select(dim, torch.tensor(picks, device=tensor.device))
+        return taken.clone() if taken is tensor else taken
+
+    def locate(self, index: tuple[int, ...]) -> list[int]:
+        """The position in the tensor of one element of the sample."""
+        return [self.picks[dim][at] if dim in self.picks else at for dim, at in enumerate(index)]
+
+    def locate_run(self, run: int) -> list[int]:
+        flat = 0
+        for size in _chunk_sizes(self.shape):
+            runs = -(-size // self.run)
+            if run < runs:
+                break
+            flat, run = flat + size, run - runs
+        return [int(at) for at in torch.unravel_index(torch.tensor(flat + run * self.run), self.shape)]
+
+    def _in_runs(self, tensor: Tensor) -> Iterator[Tensor]:
+        for piece in chunks(tensor):
+            short = -len(piece) % self.run
+            yield (torch.nn.functional.pad(piece, (0, short)) if short else piece).view(-1, self.run)
+
+    def sums(self, tensor: Tensor) -> Tensor:
+        """Random signs keep a bias from adding up, and make the order within a run matter."""
+        chooser = random.Random(self.seed)
+        signs = torch.tensor([chooser.choice((-1.0, 1.0)) for _ in range(self.run)], device=tensor.device)
+        return torch.cat([(runs * signs.float()).sum(1).float() for runs in self._in_runs(tensor)])
+
+    def peaks(self, tensor: Tensor) -> Tensor:
+        return torch.cat([runs.abs().amax(1).float() for runs in self._in_runs(tensor)])
+
+
+def checksums(tensors: dict[str, Tensor]) -> dict[str, int]:
+    """A hash of each tensor's bits, to see whether it changed without keeping a copy."""
+    return {name: _checksum(tensor) for name, tensor in tensors.items()}
+
+
+def _checksum(tensor: Tensor) -> int:
+    in_memory_order = tensor.detach().permute(sorted(range(tensor.ndim), key=tensor.stride, reverse=True))
+    total = 0
+    for piece in chunks(in_memory_order):
+        if not len(piece):
+            continue
+        width = {1: torch.uint8, 2: torch.int16}.get(piece.element_size(), torch.int32)
+        bits = piece.as_strided((1,), (1,)) if len(piece) == 1 else piece.contiguous()
+        bits = bits.view(width).int()
+        mixed = torch.arange(1, 2 * len(bits), 2, dtype=torch.int32, device=bits.device)
+        mixed *= (bits >> 15).bitwise_xor_(bits)
+        total = hash((total, int(mixed.sum(dtype=torch.int32))))
+    return total

@@ -1,0 +1,244 @@
+"""What one trial's outputs are held to. Further witnesses are called only after a mismatch."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from kernelopt.tools.subject.modes import current_tf32_flags
+from kernelopt.verification.accuracy import FACTOR, Expected, Lenience, largest, values_mismatch
+from kernelopt.verification.draws import generator_for, span
+from kernelopt.verification.handover import described
+from kernelopt.verification.numerics import without_tf32
+from kernelopt.verification.problem import NoFloat64, Problem
+from kernelopt.verification.sampling import CHUNK_ELEMENTS, Sample
+from kernelopt.verification.trials import Trial
+from kernelopt.verification.truth import Truth
+
+# The error of an output with fewer elements is too few draws of one distribution to bound another's.
+FEW_ELEMENTS = 1024
+POOLED_DRAWS = 16
+# Beyond this, float64 computed something else, as it does where random numbers depend on the type.
+UNRELATED = 0.2
+
+
+@dataclass
+class Reading:
+    """One tensor of one call, shrunk."""
+
+    values: Tensor
+    sums: Tensor | None
+
+
+@dataclass
+class Sums:
+    """The original's sums over a large output, and what else is known of each run."""
+
+    values: Tensor
+    peaks: Tensor
+    noise: Tensor
+    binding: Tensor
+
+
+class Standard:
+    def __init__(self, problem: Problem, truth: Truth, trial: Trial, tf32: bool) -> None:
+        """Runs the original on a trial that is loaded. `tf32` says whether the flags mean anything here."""
+        self.problem, self.truth, self.trial = problem, truth, trial
+        self.tf32 = tf32 and any(current_tf32_flags())
+        self.lenience = Lenience(trial.style == "infinite", trial.special and problem.has_convolution)
+        tensors = self._measured_call()
+        self.described = {name: described(name, tensor) for name, tensor in tensors.items()}
+        self.changed = {name for name in tensors if not name.startswith("output")}
+        self.samples = {
+            name: Sample(tensor.shape, tensor.dtype, trial.seed) for name, tensor in tensors.items()
+        }
+        reference = {name: self.samples[name].take(tensor) for name, tensor in tensors.items()}
+        self.sums = {
+            name: _sums_of(self.samples[name], tensors[name])
+            for name in tensors
+            if not self.samples[name].whole
+        }
+        del tensors
+        self.in_float64 = True
+        exact = self._exact(trial, reference)
+        self.expected = {name: Expected(reference[name], exact[name]) for name in reference}
+        self._witnesses = self._call_witnesses()
+
+    def _measured_call(self) -> dict[str, Tensor]:
+        on_gpu = self.problem.device == "cuda"
+        if on_gpu:
+            torch.cuda.reset_peak_memory_stats()
+        held = torch.cuda.memory_allocated() if on_gpu else 0
+        tensors = self.problem.observe(self.problem.reference, self.trial.seed)
+        used = torch.cuda.max_memory_allocated() - held if on_gpu else sum(t.nbytes for t in tensors.values())
+        self.footprint = 1 + used + sum(self.problem.inputs[at].nbytes for at in self.problem.activations)
+        return tensors
+
+    def _exact(self, trial: Trial, reference: dict[str, Tensor]) -> dict[str, Tensor]:
+        if self.changed:
+            self.problem.load(trial)
+        try:
+            exact = self.truth.compute(self.samples, reference, trial.seed, self.footprint)
+            if not any(self._unrelated(reference[name], exact[name]) for name in reference):
+                return exact
+            why = "its results are unrelated to the original's"
+        except NoFloat64 as error:
+            why = str(error)
+        self.in_float64 = False
+        self.truth.notes.add(
+            f"float64 could not be used ({why}): the standard is the original with TF32 off, "
+            "and its error is how far it moves when its inputs move in their last bits"
+        )
+        if not (self.tf32 and self.problem.activations):
+            return reference
+        with without_tf32():
+            self.problem.load(trial)
+            return {name: reading.values for name, reading in self._read(trial).items()}
+
+    @staticmethod
+    def _unrelated(reference: Tensor, exact: Tensor) -> bool:
+        if reference.shape != exact.shape:
+            return True
+        if not reference.is_floating_point():
+            return bool((reference != exact).double().mean() > 0.5) and reference.numel() > 4
+        # The median, since a few ill-conditioned elements are no such sign.
+        sound = reference.isfinite() & exact.isfinite() & (exact != 0)
+        shares = ((reference.double() - exact) / exact)[sound].abs()[:4096]
+        return len(shares) > 4 and float(shares.median()) > UNRELATED
+
+    def _read(self, trial: Trial) -> dict[str, Reading]:
+        tensors = self.problem.observe(self.problem.reference, trial.seed)
+        tensors = self.problem.watched() | tensors
+        return {
+            name: Reading(sample.take(tensors[name]), None if sample.whole else sample.sums(tensors[name]))
+            for name, sample in self.samples.items()
+        }
+
+    def informative(self) -> bool:
+        return any(expected.informative for expected in self.expected.values())
+
+    def mismatch(self, name: str, got: Reading) -> str | None:
+        """Where one tensor is wrong and by how much, or None."""
+        while (found := self._mismatch(name, got)) and next(self._witnesses, False):
+            pass
+        return found
+
+    def _mismatch(self, name: str, got: Reading) -> str | None:
+        expected, sample = self.expected[name], self.samples[name]
+        if self.trial.special and not expected.floating:
+            return None
+        if found := expected.mismatch(got.values, self.lenience):
+            return f"{name}{sample.locate(found.index) or ''}: {found.text}"
+        if got.sums is None:
+            return None
+        sums = self.sums[name]
+        # Errors under random signs add up as a root, and a run may be larger than all that was sampled.
+        each = expected.allowed + expected.reference_error
+        growth = (
+            (sums.peaks.double() / expected.scale).nan_to_num(1.0, 1.0).clamp(min=1) if expected.scale else 1
+        )
+        rounding = 16 * torch.finfo(expected.dtype).eps * sums.peaks.double().nan_to_num(0.0, 0.0)
+        allowed = 2 * math.sqrt(sample.run) * each * growth + FACTOR * sums.noise + rounding
+        binding = sums.binding
+        if not self.trial.special and not bool(expected.binding.all()):
+            # Where the original overflows, the place at which it does so is no standard.
+            binding = binding & (sums.peaks <= expected.scale) & got.sums.isfinite()
+        values, truth = (
+            torch.where(each.isfinite(), each.double(), math.nan) for each in (got.sums, sums.values)
+        )
+        if found := values_mismatch(values, truth, allowed, binding, self.lenience):
+            start = sample.locate_run(found.index[0])
+            return f"{name}, the signed sum of {sample.run} values from {start} on: {found.text}"
+        return None
+
+    def _call_witnesses(self) -> Iterator[bool]:
+        """Each step admits one more result that is as right as the original."""
+        trial, expected = self.trial, self.expected
+        few = any(each.truth.numel() < FEW_ELEMENTS and each.floating for each in expected.values())
+        if trial.special:
+            self._free_independent()
+            yield True
+        if self.tf32 and self.in_float64:
+            reference = {name: each.reference for name, each in expected.items()}
+            for rounding in range(POOLED_DRAWS if few else 2):
+                self.problem.load(trial)
+                try:
+                    rounded = self.truth.compute(
+                        self.samples, reference, trial.seed, self.footprint, rounding
+                    )
+                except NoFloat64:
+                    break
+                for name, values in rounded.items():
+                    expected[name].admit(values)
+                yield True
+        ties = any(not each.floating for each in expected.values())
+        if ties or self.sums or not self.in_float64:
+            for draw in range(POOLED_DRAWS if ties or few else 2):
+                self._admit_nudged(draw)
+                yield True
+        if self.in_float64:
+            for draw in range(1, POOLED_DRAWS if few else 3):
+                self._pool(draw)
+                yield True
+
+    def _free_independent(self) -> None:
+        """An output that doesn't depend on the special value got it by 0 * NaN, which algebra may skip."""
+        readings = []
+        for instead in (64.0, -64.0):
+            self.problem.load(self.trial, instead)
+            readings.append(self._read(self.trial))
+        for name, expected in self.expected.items():
+            high, low = (reading[name] for reading in readings)
+            expected.binding &= expected.truth.isfinite() | (high.values != low.values)
+            if name in self.sums:
+                self.sums[name].binding &= self.sums[name].values.isfinite() | (high.sums != low.sums)
+
+    def _admit_nudged(self, draw: int) -> None:
+        self.problem.load(self.trial)
+        for at, tensor in enumerate(self.problem.floats()):
+            step = torch.finfo(tensor.dtype).eps * (4 if tensor.element_size() > 2 else 1)
+            generator = generator_for(tensor.device, self.trial.seed, at, draw)
+            for piece in span(tensor).split(CHUNK_ELEMENTS):
+                piece.addcmul_(
+                    piece.nan_to_num(0.0, 0.0, 0.0),
+                    torch.empty_like(piece).uniform_(-step, step, generator=generator),
+                )
+        for name, reading in self._read(self.trial).items():
+            expected = self.expected[name]
+            if not (self.in_float64 and expected.floating):
+                expected.admit(reading.values)
+            if reading.sums is not None:
+                sums = self.sums[name]
+                sums.noise = torch.maximum(
+                    sums.noise, (reading.sums - sums.values).abs().nan_to_num(0.0, 0.0)
+                )
+
+    def _pool(self, draw: int) -> None:
+        style = {"given": "fresh", "nan": "signed", "infinite": "signed"}.get(
+            self.trial.style, self.trial.style
+        )
+        other = self.trial.model_copy(update={"style": style, "seed": self.trial.seed + 7919 * draw})
+        self.problem.load(other)
+        reference = {name: reading.values for name, reading in self._read(other).items()}
+        self.problem.load(other)
+        try:
+            exact = self.truth.compute(self.samples, reference, other.seed, self.footprint)
+        except NoFloat64:
+            return
+        for name, expected in self.expected.items():
+            if expected.floating:
+                drawn = Expected(reference[name], exact[name])
+                # A scalar can come out near zero by chance, and its error doesn't shrink with it.
+                shrink = (
+                    1.0 if expected.truth.numel() < 4 else min(1.0, expected.scale / (drawn.scale or 1.0))
+                )
+                expected.pooled = max(expected.pooled, shrink * largest(drawn.noise * drawn.binding))
+
+
+def _sums_of(sample: Sample, tensor: Tensor) -> Sums:
+    values = sample.sums(tensor)
+    return Sums(
+        values, sample.peaks(tensor), torch.zeros_like(values), torch.ones_like(values, dtype=torch.bool)
+    )

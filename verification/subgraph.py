@@ -1,0 +1,195 @@
+"""The four gates as a graph: each runs only while none has failed."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any, NotRequired, TypedDict
+
+from langgraph.graph import END, START, StateGraph
+
+from kernelopt.configs.settings import GateSettings
+from kernelopt.errors import InputError, MachineError
+from kernelopt.records.blocks import Block
+from kernelopt.records.gates import GATE_NAMES, GateResult, GateStatus, Speed, Submission, Verdict
+from kernelopt.records.patch import Patch
+from kernelopt.records.subject import Machine
+from kernelopt.tools.worker import current_pool
+from kernelopt.verification import gates
+from kernelopt.verification.static_rules import read_source, refusals
+from kernelopt.verification.survey import survey
+from kernelopt.verification.trials import Survey
+
+
+class GatesInput(TypedDict):
+    submission: Submission
+    gate_settings: GateSettings
+    machine: Machine
+    blocks: list[Block]
+
+
+class GatesOutput(TypedDict):
+    verdict: Verdict
+
+
+class GatesState(GatesInput, GatesOutput):
+    gate_results: NotRequired[list[GateResult]]
+    # As plain data, so that a checkpoint needs no further class.
+    survey: NotRequired[dict[str, Any]]
+    speed: NotRequired[Speed | None]
+
+
+def _survey(state: GatesState) -> Survey:
+    if "survey" not in state:
+        submission = state["submission"]
+        rebuilds = submission.candidate_file is not None
+        found = current_pool().call(survey, submission.subject, submission.seed, rebuilds, trusted=True)
+        state["survey"] = found.model_dump()
+    return Survey.model_validate(state["survey"])
+
+
+def _seeds(state: GatesState) -> list[int]:
+    return [state["submission"].seed + at for at in range(state["gate_settings"].seeds)]
+
+
+def _each_patch(
+    index: int, state: GatesState, check: Callable[[Patch, Block | None, list[Patch]], GateResult]
+) -> GateResult:
+    """Checks the bundle's patches side by side, and sums up."""
+    every = gates.patches_of(state["submission"])
+    patches = [patch for patch in every if index == 1 or patch.kind != "dispatch"]
+    if not patches:
+        why = (
+            "a dispatch patch has nothing to check in isolation"
+            if every
+            else "the bundle has no patch to check"
+        )
+        return GateResult.of(index, "skipped", why)
+    blocks = {block.fingerprint: block for block in state["blocks"]}
+    with ThreadPoolExecutor(current_pool().size) as threads:
+        futures = [
+            threads.submit(
+                copy_context().run,
+                check,
+                patch,
+                blocks.get(patch.fingerprint),
+                [p for p in every if p != patch],
+            )
+            for patch in patches
+        ]
+        results = [future.result() for future in futures]
+    plains = {result.plain for result in results}
+    plain: GateStatus | None = "failed" if "failed" in plains else "passed" if "passed" in plains else None
+    notes = sorted({note for result in results for note in result.notes})[:12]
+    for status in ("failed", "skipped"):
+        if found := [pair for pair in zip(patches, results, strict=True) if pair[1].status == status]:
+            reason = f"{found[0][0].description}: {found[0][1].reason}"
+            reason += f" ({len(found)} patches {status})" if len(found) > 1 else ""
+            guilty = [key for _, result in found for key in result.guilty]
+            return GateResult.of(index, status, reason, plain=plain, notes=notes, guilty=guilty)  # type: ignore[arg-type]
+    keys = {key for result in results for key in result.figures}
+    figures = {key: max(result.figures.get(key, 0.0) for result in results) for key in sorted(keys)}
+    what = "the static rules and the card's limits" if index == 1 else "the accuracy rule in isolation"
+    reason = results[0].reason if len(results) == 1 else f"all {len(results)} patches meet {what}"
+    return GateResult.of(index, "passed", reason, plain=plain, notes=notes, figures=figures)
+
+
+def _static(state: GatesState) -> GateResult:
+    submission, machine = state["submission"], state["machine"]
+    if file := submission.candidate_file:
+        # A refusal must not wait for the reference to be built.
+        refused = refusals(read_source(file), "module")
+        return gates.check_module_static(
+            submission.subject, file, machine, Survey() if refused else _survey(state)
+        )
+    return _each_patch(
+        1, state, lambda patch, block, _: gates.check_static(submission.subject, patch, block, machine)
+    )
+
+
+def _module(index: int, state: GatesState) -> GateResult:
+    found = _survey(state)
+    static = state.get("gate_results", [])[0]
+    if found.allows_tf32 and static.status == "skipped":
+        static = _static(state)
+    dots = bool(static.figures.get("tf32_kernels"))
+    return gates.check_module(state["submission"], index, _seeds(state), found, dots)
+
+
+def _isolated(state: GatesState) -> GateResult:
+    if state["submission"].candidate_file:
+        return _module(2, state)
+    subject, seeds = state["submission"].subject, _seeds(state)
+    return _each_patch(2, state, lambda *case: gates.check_isolated(subject, *case, seeds))
+
+
+def _model_level(state: GatesState) -> GateResult:
+    submission = state["submission"]
+    return _module(3, state) if submission.candidate_file else gates.check_bundle(submission, _survey(state))
+
+
+def _performance(state: GatesState) -> GateResult:
+    submission = state["submission"]
+    if submission.candidate_file and submission.subject.device == "cpu":
+        return GateResult.of(4, "skipped", "timing a ModelNew takes a GPU")
+    if submission.candidate_file and (refused := refusals(read_source(submission.candidate_file), "module")):
+        return GateResult.of(4, "failed", f"not run, since {refused[0]}")
+    from kernelopt.verification.performance import gate_performance
+
+    outcome = gate_performance(submission, state["gate_settings"])
+    state["speed"] = outcome.speed
+    return outcome.gate
+
+
+def is_accepted(results: list[GateResult], asked: tuple[int, ...]) -> bool:
+    """No gate failed, and where correctness was asked about, some gate showed it."""
+    status = {result.index: result.status for result in results}
+    decisive = [index for index in asked if index in (2, 3)] or list(asked)
+    return "failed" not in status.values() and any(status[index] == "passed" for index in decisive)
+
+
+def _node(index: int, gate: Callable[[GatesState], GateResult]) -> Any:
+    def run(state: GatesState) -> dict[str, Any]:
+        state = state.copy()
+        earlier, asked = state.get("gate_results", []), state["submission"].gates
+        failed = next((result for result in earlier if result.status == "failed"), None)
+        if failed or index not in asked:
+            result = GateResult.of(
+                index, "skipped", f"gate {failed.index} failed" if failed else "not asked for"
+            )
+        else:
+            try:
+                result = gate(state)
+            except (InputError, MachineError):
+                raise
+            except Exception as error:  # noqa: BLE001  Whatever a candidate made go wrong, it has not passed.
+                result = GateResult.of(index, "failed", f"the gate raised {type(error).__name__}: {error}")
+        results = [*earlier, result]
+        update = {
+            "gate_results": results,
+            **{key: value for key, value in state.items() if key in ("survey", "speed")},
+        }
+        if index == len(GATE_NAMES):
+            update["verdict"] = Verdict(
+                accepted=is_accepted(results, asked),
+                gates=results,
+                speed=state.get("speed"),
+                proves_nothing=state.get("survey", {}).get("proves_nothing", []),
+            )
+        return update
+
+    return run
+
+
+def _build() -> Any:
+    builder = StateGraph(GatesState, input_schema=GatesInput, output_schema=GatesOutput)
+    previous = START
+    for index, gate in enumerate((_static, _isolated, _model_level, _performance), 1):
+        name = GATE_NAMES[index].lower()
+        builder.add_node(name, _node(index, gate))
+        builder.add_edge(previous, name)
+        previous = name
+    builder.add_edge(previous, END)
+    return builder.compile(name="gates")
+
+
+gates_graph = _build()

@@ -1,0 +1,122 @@
+"""Which inputs a candidate meets, and what its process hands back. No torch is needed to read either."""
+
+from typing import Literal
+
+from kernelopt.records.base import Record
+
+Style = Literal["given", "fresh", "signed", "sloped", "small", "large", "offset", "uneven", "nan", "infinite"]
+
+_WORDS: dict[Style, str] = {
+    "given": "the given inputs",
+    "fresh": "fresh inputs like the given ones",
+    "signed": "inputs of both signs",
+    "sloped": "positive inputs whose parts differ",
+    "small": "small inputs",
+    "large": "large inputs",
+    "offset": "inputs with a large offset",
+    "uneven": "columns scaled up in one operand and down in the other",
+    "nan": "inputs that hold NaN",
+    "infinite": "inputs that hold infinities",
+}
+
+
+class Trial(Record):
+    style: Style
+    seed: int
+    # The seed of re-drawn parameters and buffers. None keeps the user's.
+    weights: int | None = None
+    tf32_off: bool = False
+    # The plain rule sees this trial too.
+    plain: bool = False
+
+    @property
+    def special(self) -> bool:
+        return self.style in ("nan", "infinite")
+
+    def __str__(self) -> str:
+        redrawn = ", re-drawn parameters" if self.weights is not None else ""
+        return f"{_WORDS[self.style]} (seed {self.seed}{redrawn}{', TF32 off' if self.tf32_off else ''})"
+
+
+def _sharper(seed: int, weights: int) -> list[Trial]:
+    # TF32 would bury what the wide ranges are there to show.
+    styles: list[Style] = ["sloped", "small", "large", "offset", "nan", "infinite", "uneven"]
+    return [
+        Trial(style=style, seed=seed + at, weights=weights, tf32_off=style in ("large", "offset", "uneven"))
+        for at, style in enumerate(styles, 1)
+    ]
+
+
+def patch_trials(seeds: list[int], recorded: bool = False) -> list[Trial]:
+    """Gate 2 for one patch. The last seed runs with TF32 off."""
+    first = [Trial(style="given", seed=seeds[0], plain=True)] if recorded else []
+    first += [
+        Trial(style="signed", seed=seed, weights=seed, plain=True, tf32_off=0 < at == len(seeds) - 1)
+        for at, seed in enumerate(seeds)
+    ]
+    return first + _sharper(16 * seeds[0], seeds[0])
+
+
+def module_trials(seeds: list[int]) -> list[Trial]:
+    """Gate 2 for a `ModelNew`."""
+    first = [Trial(style="fresh", seed=seed, plain=True) for seed in seeds]
+    signed = Trial(style="signed", seed=seeds[0])
+    redrawn = Trial(style="signed", seed=seeds[-1], weights=seeds[0], tf32_off=True)
+    return [*first, signed, redrawn, *_sharper(16 * seeds[0], seeds[0])]
+
+
+def model_trials(seed: int) -> list[Trial]:
+    """Gate 3."""
+    return [
+        Trial(style="given", seed=seed, plain=True),
+        Trial(style="fresh", seed=seed + 101, weights=seed),
+        Trial(style="signed", seed=seed + 102, weights=seed),
+    ]
+
+
+class Handed(Record):
+    """A tensor whose sample lies in the check's folder."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    device: str
+
+
+class Observation(Record):
+    """One call of the candidate."""
+
+    trial: int
+    # Set for a repeated call or a forced autotune config.
+    variant: str = ""
+    tensors: list[Handed] = []
+    error: str | None = None
+    # What the call did wrong whatever its values, such as a write into a guard zone.
+    fault: str | None = None
+
+
+class Evidence(Record):
+    """What the candidate's process says. The judge believes only what counts against the candidate."""
+
+    observations: list[Observation] = []
+    # Ids of the bundle's patches that ran.
+    applied: list[str] = []
+    # The reference's parameters that a `ModelNew` has no counterpart for.
+    unmatched: list[str] = []
+    # It keeps tensors made from its weights when built, so one weight can't be rescaled afterwards.
+    derives_weights: bool = False
+    notes: list[str] = []
+
+
+class Survey(Record):
+    """How the reference behaves."""
+
+    proves_nothing: list[str] = []
+    ops: list[str] = []
+    # The size of each batch norm's input under re-drawn weights.
+    norm_scales: dict[str, float] = {}
+    # How much of the output depends on the input, with the given and with re-drawn weights.
+    dependence: float = 1.0
+    redrawn_dependence: float = 1.0
+    # Whether the user's flags allow TF32 in an op that the reference has.
+    allows_tf32: bool = False
