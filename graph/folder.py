@@ -59,7 +59,15 @@ def claim(settings: Settings, name: str) -> Path:
         )
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        ours = ("bundle", RESULT_FILE, "report.html", "checkpoints.sqlite", "candidates.jsonl", "transcripts")
+        ours = (
+            "bundle",
+            RESULT_FILE,
+            "report.html",
+            "checkpoints.sqlite",
+            "candidates.jsonl",
+            "llm",
+            "handoff",
+        )
         if taken := [entry for entry in ours if (folder / entry).exists()]:
             raise InputError(
                 f"{folder} already holds {taken[0]}, which a run would overwrite. Choose another --out."
@@ -74,7 +82,7 @@ def abandon(folder: Path) -> None:
     """Takes back a claim after bad input, so that the same command works once the input is mended."""
     for path in [folder / RUN_FILE, *folder.glob("checkpoints.sqlite*")]:
         path.unlink(missing_ok=True)
-    shutil.rmtree(folder / "transcripts", ignore_errors=True)
+    shutil.rmtree(folder / "llm", ignore_errors=True)
     if not any(folder.iterdir()):
         folder.rmdir()
 

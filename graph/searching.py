@@ -24,6 +24,8 @@ from kernelopt.records.search import Attempt, Candidate, Draft, Guideline, Plan,
 from kernelopt.tools.worker import JobFailed
 
 _PROGRESS = 1.01
+# Another try can't mend these.
+_FINAL_ERRORS = (NOT_TIMED, "The coder gave up")
 
 
 def analyzer(state: State, shop: Workshop) -> Update:
@@ -130,7 +132,7 @@ def trial(state: State, shop: Workshop) -> Update:
         for attempt in attempts
         if may_retry
         and attempt.error
-        and NOT_TIMED not in attempt.error
+        and not any(end in attempt.error for end in _FINAL_ERRORS)
         and attempt.number < shop.settings.search.tries
     ]
     return {

@@ -8,7 +8,14 @@ from types import ModuleType
 from kernelopt.agents.playbook.dispatch import APPROACHES
 from kernelopt.errors import InputError
 
-_RULES: tuple[str, ...] = ()
+_RULES: tuple[str, ...] = (
+    "fold_batch_norm",
+    "fused_convolution",
+    "retune",
+    "rewrite_one_pass",
+    "rewrite_split",
+    "rewrite_tiles",
+)
 
 
 def rules(families: Sequence[str] | None = None) -> list[ModuleType]:
