@@ -5,6 +5,7 @@ switched. Here kernels stay ordinary `JITFunction`s, and only their launches and
 This module imports Triton: reach it through `triton_compile.interpreting`.
 """
 
+import ast
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -68,6 +69,47 @@ def _argument(value: Any) -> Any:
     return _convert_argument(value)
 
 
+def _negated(value: Any) -> Any:
+    return value == 0 if isinstance(value, tl.tensor) else not value
+
+
+def _logical(conjunction: bool, first: Callable[[], Any], *others: Callable[[], Any]) -> Any:
+    """`and` or `or`: elementwise on tensors, and short-circuiting on constants."""
+    result = first()
+    for other in others:
+        if isinstance(result, tl.tensor):
+            result = (result != 0) & (other() != 0) if conjunction else (result != 0) | (other() != 0)
+        elif bool(result) == conjunction:
+            result = other()
+    return result
+
+
+class _AsCompiled(ast.NodeTransformer):
+    """Gives `not`, `and`, `or` and loop variables the meaning that the compiler gives them, not Python's."""
+
+    def visit_Module(self, node: ast.Module) -> ast.AST:
+        return interpreter.ASTTransformer().visit(self.generic_visit(node))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        self.generic_visit(node)
+        negation = ast.Call(ast.Name("_kernelopt_negated", ast.Load()), [node.operand], [])
+        return negation if isinstance(node.op, ast.Not) else node
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        self.generic_visit(node)
+        lazy = [ast.Lambda(ast.arguments([], [], None, [], [], None, []), value) for value in node.values]
+        conjunction = ast.Constant(isinstance(node.op, ast.And))
+        return ast.Call(ast.Name("_kernelopt_logical", ast.Load()), [conjunction, *lazy], [])
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.target, ast.Name) and "static_range" not in ast.unparse(node.iter):
+            # Triton's own pass turns whatever is assigned into a tensor.
+            name = node.target.id
+            node.body.insert(0, ast.Assign([ast.Name(name, ast.Store())], ast.Name(name, ast.Load())))
+        return node
+
+
 def _combined(operation: Any, kinds: list[Any], left: list[Any], right: list[Any]) -> list[Any]:
     """The combine function on whole arrays. Triton's own fallback calls it once per element."""
     size = left[0].size
@@ -119,6 +161,10 @@ def redirected() -> Iterator[None]:
         (Autotuner, "run", _first_config),
         (interpreter, "_patch_lang_tensor", _patch_tensor_for_any_numpy),
         (interpreter, "_implicit_cvt", _argument),
+        # The interpreter copies its own globals into each kernel's.
+        (interpreter, "_kernelopt_negated", _negated),
+        (interpreter, "_kernelopt_logical", _logical),
+        (interpreter.FunctionRewriter, "ast_transformer", _AsCompiled()),
         (interpreter.ReduceOps, "apply_impl", _any_reduce),
         (interpreter.ReduceOps, "generic_reduce", _tree_reduce),
         (interpreter.ScanOps, "generic_scan", _doubling_scan),

@@ -92,7 +92,11 @@ def _undecorated(code: str) -> Callable[..., None]:
     ]
     function = getattr(load_source(ast.unparse(kernel.module)), kernel.function.name)
     declared = [arg.arg for arg in kernel.function.args.args]
-    blocks = {name: 64 for name in declared if name.endswith("BLOCK")}
+    blocks = {name: 32 for name in declared if name.endswith("BLOCK")}
+    if "R0_BLOCK" in blocks:
+        blocks |= {"R0_BLOCK": 512} | ({"XBLOCK": 8} if "XBLOCK" in blocks else {})
+    elif kernel.heuristic == "pointwise" and len(blocks) == 1:
+        blocks = {"XBLOCK": 1024}
     grid_type = kernel.meta.get("grid_type", "")
     if not grid_type.startswith(("Grid", "FixedGrid")):
         raise PatchError(f"{kernel.function.name} launches on a {grid_type}, which needs a GPU")

@@ -47,7 +47,8 @@ def refusal(output: str) -> str | None:
     if "ERR_NVGPUCTRPERM" in output:
         return (
             "Nsight Compute may not read the GPU's counters (ERR_NVGPUCTRPERM). Run as root, give a "
-            "container --cap-add SYS_ADMIN, or load the nvidia module with NVreg_RestrictProfilingToAdminUsers=0."
+            "container --cap-add SYS_ADMIN, or load the nvidia module with "
+            "NVreg_RestrictProfilingToAdminUsers=0."
         )
     if "driver resource was unavailable" in output:
         return "Another tool holds the GPU's counters. Pause it (for DCGM: `dcgmi profile --pause`)."

@@ -37,6 +37,22 @@ def clipped_sum(a, b, out, n, BLOCK: tl.constexpr):
     tl.store(out + at, tl.maximum(tl.load(a + at, at < n) + tl.load(b + at, at < n), 0.0), at < n)
 
 
+@triton.jit
+def logic(x, out, ON: tl.constexpr):
+    for row in range(2):
+        at = row.to(tl.int64) * 4 + tl.arange(0, 4)
+        value = tl.load(x + at)
+        if ON and not ON - 1:
+            tl.store(out + at, (not value > 1) or (value > 3 and value < 6))
+
+
+def test_not_and_or_are_elementwise_and_loop_variables_are_tensors():
+    out = torch.zeros(8, dtype=torch.int32)
+    with interpreting():
+        logic[(1,)](torch.arange(8), out, 1)
+    assert out.tolist() == [1, 1, 0, 0, 1, 1, 0, 0]
+
+
 def test_a_kernel_interprets_then_compiles_then_interprets():
     x, out = torch.randn(50, generator=torch.manual_seed(0)), torch.zeros(18)
     expected = torch.cat([(x * 0.5).tanh().sum()[None], x[:16].max()[None], x[:16].cummax(0).values])

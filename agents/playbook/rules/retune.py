@@ -1,0 +1,74 @@
+"""Inductor's kernel with other blocks, warps and cache hints, and with its cheaper equivalents in place."""
+
+from collections.abc import Iterator
+
+from kernelopt.agents.playbook.kernel_patch import Config, Stage, as_patch, editable, own_axes, warps_for
+from kernelopt.records.blocks import Block
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Brief
+from kernelopt.records.search import Diagnosis
+from kernelopt.tools.inductor_program import Program
+
+FAMILY = "retune"
+APPROACH = "Retune Inductor's kernels: blocks by contiguity, warps, cache hints, and cheaper exact maths"
+
+
+def stream_plainly(program: Program) -> None:
+    """Inductor asks the cache to keep whatever it loads out of order, which evicts what is really reused."""
+    for access in program.streams:
+        access.call.keywords = [k for k in access.call.keywords if k.arg != "eviction_policy"]
+
+
+def columns(program: Program) -> int:
+    """How many neighbouring rows of a reduction share its cache lines. 1 when each row is contiguous."""
+    shared = 1
+    for access in program.streams:
+        if access.axes >= {"x", "r0_"} and (along := program.run(access, "r0_")) < 16:
+            step = program.distance(access, "x", 1)
+            if step and 0 < step < 2 * along:
+                shared = max(shared, min(program.run(access, "x", step), 128 // along))
+    return shared
+
+
+def reduction_tiles(program: Program) -> Iterator[tuple[int, int, int]]:
+    """Rows, lanes along the reduction, and warps."""
+    vector = 16 // program.element_bytes
+    shared = columns(program)
+    tiles = [(2048, 2), (4096, 4), (1024, 2), (4096, 2), (2048, 4), (8192, 4)]
+    for at, (elements, vectors) in enumerate(tiles):
+        rows = program.fit("x", shared >> at % 3)
+        lanes = program.fit("r0_", elements // rows if program.loops else program.sizes["r0_"] * 2)
+        rows = program.fit("x", max(rows, elements // lanes) if program.loops else elements // lanes)
+        yield rows, lanes, warps_for(rows * lanes, vectors * vector)
+
+
+def _configs(program: Program) -> Iterator[Config]:
+    vector = 16 // program.element_bytes
+    if "r0_" in program.sizes:
+        for rows, lanes, warps in reduction_tiles(program):
+            yield {"XBLOCK": rows, **({"R0_BLOCK": lanes} if program.loops else {}), "num_warps": warps}
+    elif "y" in program.sizes:
+        for height, width, vectors in (
+            (64, 64, 4),
+            (32, 64, 2),
+            (64, 32, 2),
+            (32, 128, 4),
+            (128, 32, 4),
+            (32, 32, 2),
+        ):
+            rows = program.fit("y", height * width // program.fit("x", width))
+            lanes = program.fit("x", height * width // rows)
+            yield {"YBLOCK": rows, "XBLOCK": lanes, "num_warps": warps_for(rows * lanes, vectors * vector)}
+    else:
+        for warps, vectors in ((4, 2), (4, 1), (8, 2), (4, 4)):
+            yield {"XBLOCK": program.fit("x", 32 * warps * vectors * vector), "num_warps": warps}
+
+
+def rewrite(block: Block, diagnosis: Diagnosis | None, brief: Brief) -> Iterator[Patch]:
+    program = editable(block, brief)
+    if program is None:
+        return
+    if "r0_" not in program.sizes:
+        stream_plainly(program)
+    stage = Stage("retuned", own_axes(program), program.body)
+    yield as_patch(program, [stage], list(_configs(program)), FAMILY, "retuned")
