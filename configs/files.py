@@ -4,11 +4,13 @@ import codecs
 import io
 import json
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
 import yaml
+from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
 from kernelopt.errors import InputError
@@ -104,16 +106,16 @@ def read_config(path: Path) -> dict[str, Any]:
 
 def read_env(path: Path) -> dict[str, str]:
     """The variables of a `.env` file. Errors name lines and never values, which may be keys."""
-    values = {}
-    for binding in parse_stream(io.StringIO(read_text(path))):
-        line = binding.original.line
-        if binding.error or "\0" in binding.original.string:
+    text = re.sub(r"(?m)^\$env:", "", read_text(path))
+    for binding in parse_stream(io.StringIO(text)):
+        written = binding.original.string
+        line = binding.original.line + written[: -len(written.lstrip())].count("\n")
+        if binding.error or "\0" in written:
             raise InputError(f"{path}, line {line}, is not of the form NAME=value.")
-        if binding.key and binding.value is not None:
-            if binding.value.startswith(("\u201c", "\u201d", "\u2018", "\u2019")):
-                raise InputError(f"{path} has curly quotes around the value of {binding.key}. Remove them.")
-            values[binding.key.removeprefix("$env:")] = binding.value
-    return values
+        if (binding.value or "").startswith(("\u201c", "\u201d", "\u2018", "\u2019")):
+            raise InputError(f"{path}, line {line}, has curly quotes around its value. Remove them.")
+    values = dotenv_values(stream=io.StringIO(text))
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def load_env(path: Path = Path(".env")) -> None:

@@ -1,4 +1,4 @@
-"""Settings from their layers. Later ones win: defaults, effort, preset, config file, flags."""
+"""Settings from their layers. Later ones win: defaults, effort, preset, environment, config file, flags."""
 
 import difflib
 import os
@@ -28,7 +28,8 @@ _NAMES_OR_PATHS = ("model", "weights")
 
 def resolve(flags: Mapping[str, Any], config_file: str | Path | None = None) -> Settings:
     """`flags` holds only what was given, nested or with dotted keys (`llm.model`). None means not given."""
-    layers = [_from_file(Path(config_file).expanduser())] if config_file else []
+    layers = [_checked({"llm.model": os.environ.get("KERNELOPT_LLM") or None}, "")]
+    layers += [_from_file(Path(config_file).expanduser())] if config_file else []
     layers.append(_checked(flags, ""))
     chosen = _validated(_merged(layers), "")
     presets = [preset(name) for name in (chosen.effort, chosen.preset) if name]

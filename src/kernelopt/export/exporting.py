@@ -1,0 +1,138 @@
+"""From a run folder to a verified file."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from kernelopt.configs.loading import resolve
+from kernelopt.configs.settings import Settings
+from kernelopt.errors import InputError, KernelOptError
+from kernelopt.export.writing import Exported, run_once, write_source
+from kernelopt.records.base import Record
+from kernelopt.records.gates import GateResult, Submission
+from kernelopt.records.patch import Patch
+from kernelopt.records.result import RunResult
+from kernelopt.records.subject import Machine, Subject
+from kernelopt.report.reading import read_result
+from kernelopt.runtime.bundle import read_bundle
+from kernelopt.tools.subject import readable, subject_of
+from kernelopt.tools.worker import JobFailed, Pool, using
+from kernelopt.verification.subgraph import gates_graph
+
+HEADER = "# Exported by KernelOPT"
+
+
+class Export(Record):
+    path: str
+    patches: int
+    gates: list[GateResult] = []
+    notes: list[str] = []
+
+
+def _subject(result: RunResult, model: str | None) -> Subject:
+    subject = result.subject
+    if not subject.model.endswith(".py"):
+        raise InputError(
+            "An export is a KernelBench ModelNew, so it needs a run on a model file with a `Model` class. "
+            "For any other model, ship the run's bundle and use kernelopt.load."
+        )
+    if model is None and not Path(subject.model).is_file():
+        raise InputError(
+            f"The run's model, {subject.model}, is not there any more. Name its file with --model."
+        )
+    device = subject.device if result.status == "optimized" else "auto"
+    here = subject_of(resolve({"model": model or subject.model, "device": device}))
+    return subject.model_copy(update={"model": here.model, "device": here.device})
+
+
+def _patches(result: RunResult, run: Path) -> list[Patch]:
+    if result.status == "failed":
+        raise InputError(f"The run in {run} failed, so it has nothing to export.")
+    if result.status == "unchanged":
+        return []
+    bundle = read_bundle(run)
+    own = (coverage for coverage in bundle.manifest.covers if coverage.subject == result.subject)
+    return bundle.serving(next(own, bundle.manifest.covers[0]))
+
+
+def _check_target(to: Path) -> None:
+    if to.suffix != ".py" or to.is_dir():
+        raise InputError(f"--to takes a file whose name ends in .py, not {to}.")
+    if to.exists() and not to.read_bytes().startswith(HEADER.encode()):
+        raise InputError(
+            f"{to} exists and is not an earlier export. Choose another name; nothing was written."
+        )
+
+
+def _header(result: RunResult, subject: Subject, baseline: str | None) -> str:
+    mode = "as built" if subject.as_built else "in eval mode"
+    machine = result.machine.name if result.machine else result.device
+    what = (
+        f"The run found nothing faster, so ModelNew is the original model under {baseline}."
+        if baseline
+        else f"The run's bundle was {result.speedup:.2f}x as fast as torch.compile on {machine}, {mode}."
+    )
+    lines = [f"{HEADER} from {Path(subject.model).name}.", f"# {what}", "# Call it under torch.no_grad()."]
+    return "".join(f"{' '.join(line.split())}\n" for line in lines) + "\n"
+
+
+def _notes(exported: Exported, baseline: str | None) -> list[str]:
+    notes = (
+        [f"The run found nothing faster, so it is the original model under {baseline}."] if baseline else []
+    )
+    if exported.other_packages:
+        notes.append(f"Like the model's own file, it imports {', '.join(exported.other_packages)}.")
+    code = re.sub("#.*", "", exported.source)
+    if "@triton.jit" not in code:
+        notes.append(
+            "It holds no Triton kernel of its own, which KernelBench's static check for Triton asks for."
+        )
+    if word := re.search(r"\btry\s*:|\bpass\b|\bthreading\b", code):
+        notes.append(f"The model or a patch uses `{word[0]}`, which KernelBench's static check refuses.")
+    return notes
+
+
+def _verified(pool: Pool, subject: Subject, draft: Path, machine: Machine | None) -> list[GateResult]:
+    if complaints := pool.call(run_once, subject, str(draft)):
+        raise KernelOptError(
+            f"The export would not use the run's patches, so it was not written. {complaints[0]}"
+        )
+    given = {
+        "submission": Submission(subject=subject, candidate_file=str(draft), gates=(3,)),
+        "gate_settings": Settings().gates,
+        "machine": machine or Machine(device=subject.device, name=subject.device),
+        "blocks": [],
+    }
+    gate = next(gate for gate in gates_graph.invoke(given)["verdict"].gates if gate.index == 3)
+    if gate.status == "failed":
+        raise KernelOptError(f"The export fails gate 3, so it was not written: {gate.reason}")
+    return [gate]
+
+
+def export_run(run: Path, to: Path, *, model: str | None = None, verify: bool = True) -> Export:
+    result = read_result(run)
+    run = run if run.is_dir() else run.parent
+    patches, subject = _patches(result, run), _subject(result, model)
+    _check_target(to)
+    latency = result.latency_ms
+    eager = bool(latency.eager and latency.compile and latency.eager < latency.compile)
+    baseline = None if patches else "eager PyTorch" if eager else "torch.compile"
+    workers = resolve({"workers": result.settings.get("workers"), "workers.count": 1}).workers
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, "exported.py")
+        try:
+            with Pool(workers, readable=[*readable(subject), Path(folder)]) as pool, using(pool):
+                exported = pool.call(write_source, subject, patches, eager)
+                text = _header(result, subject, baseline) + exported.source
+                draft.write_text(text, encoding="utf-8")
+                gates = _verified(pool, subject, draft, result.machine) if verify else []
+        except JobFailed as failure:
+            raise KernelOptError(
+                f"The export failed, and nothing was written: {failure.message}"
+            ) from failure
+    try:
+        to.parent.mkdir(parents=True, exist_ok=True)
+        to.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Can't write {to}: {error.strerror}.") from error
+    return Export(path=str(to), patches=len(patches), gates=gates, notes=_notes(exported, baseline))
