@@ -1,5 +1,6 @@
 """Gates 1 to 3, as the graph's process calls them. Candidate code runs only in the pool's workers."""
 
+import re
 import tempfile
 import threading
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from kernelopt.records.sources import imports_triton
 from kernelopt.records.subject import Machine, Subject
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.tools.subject import tf32_flags
-from kernelopt.tools.triton_compile import compile_patch
+from kernelopt.tools.triton_compile import compile_patch, has_triton
 from kernelopt.tools.worker import JobFailed, current_pool
 from kernelopt.verification import compiling
 from kernelopt.verification.checks import Check, Recording
@@ -22,6 +23,7 @@ from kernelopt.verification.judge import judge
 from kernelopt.verification.runner import run_candidate
 from kernelopt.verification.static_rules import Kind, masks_every_access, read_source, refusals
 from kernelopt.verification.trials import Survey, model_trials, module_trials, patch_trials
+from kernelopt.verification.without_gpu import needs_gpu
 
 _recording_locks: dict[str, threading.Lock] = {}
 
@@ -69,9 +71,22 @@ def check_static(subject: Subject, patch: Patch, block: Block | None, machine: M
     return _blaming(result, patch)
 
 
+def _without_gpu(gate: int, subject: Subject, source: str) -> GateResult | None:
+    if subject.device == "cpu" and (what := needs_gpu(source)):
+        return GateResult.of(
+            gate, "skipped", f"the static rules hold, and its {what} can't run without a GPU"
+        )
+    if subject.device == "cpu" and re.search(r"^\s*(import|from) triton", source, re.M) and not has_triton():
+        return GateResult.of(gate, "skipped", "the static rules hold, and Triton is not installed to run it")
+    return None
+
+
 def check_module_static(subject: Subject, file: str, machine: Machine, survey: Survey) -> GateResult:
+    source = read_source(file)
+    if (skipped := _without_gpu(1, subject, source)) and not refusals(source, "module"):
+        return skipped
     return _static(
-        read_source(file),
+        source,
         "module",
         machine,
         survey.allows_tf32,
@@ -151,6 +166,8 @@ def check_module(
     assert submission.candidate_file is not None
     if refused := refusals(read_source(submission.candidate_file), "module"):
         return GateResult.of(gate, "failed", f"not run, since {refused[0]}")
+    if skipped := _without_gpu(gate, submission.subject, read_source(submission.candidate_file)):
+        return skipped
     trials = module_trials(seeds) if gate == 2 else model_trials(submission.seed)
     notes = []
     if tf32_dots and gate == 2:

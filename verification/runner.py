@@ -16,6 +16,7 @@ from kernelopt.runtime.patches import GraphPatch, function_of, load_source
 from kernelopt.tools.gpu import shared
 from kernelopt.tools.subject import build, running
 from kernelopt.verification.autotuning import Tuners
+from kernelopt.verification.bounds import bounds_checked
 from kernelopt.verification.candidate import kernels_of
 from kernelopt.verification.checks import Check
 from kernelopt.verification.guards import POISONS, GuardedAllocations
@@ -34,8 +35,9 @@ REPEATS = 2
 
 def describe(error: BaseException) -> str:
     """An error with its cause and the last line of the candidate that ran."""
-    if isinstance(error, PatchError):
-        return str(error)
+    for own in (error, error.__cause__):
+        if isinstance(own, PatchError):
+            return str(own)
     frames = traceback.extract_tb(error.__traceback__)
     lines = [f" (line {frame.lineno})" for frame in frames if "kernelopt_patch_" in frame.filename]
     cause = (
@@ -177,7 +179,7 @@ def _run(check: Check, session: Session, **more: Any) -> Evidence:
 
 
 def run_candidate(check: Check) -> Evidence:
-    with running(check.subject), kernels_of(check), Seal() as seal:
+    with running(check.subject), kernels_of(check), bounds_checked(), Seal() as seal:
         try:
             evidence = _collect(check)
         except InputError as error:

@@ -103,8 +103,8 @@ class Standard:
             return True
         if not reference.is_floating_point():
             return bool((reference != exact).double().mean() > 0.5) and reference.numel() > 4
-        # The median, since a few ill-conditioned elements are no such sign.
-        sound = reference.isfinite() & exact.isfinite() & (exact != 0)
+        # The median of the larger values, since underflow and a few ill-conditioned ones are no such sign.
+        sound = reference.isfinite() & exact.isfinite() & (exact.abs() > 0.01 * largest(exact))
         shares = ((reference.double() - exact) / exact)[sound].abs()[:4096]
         return len(shares) > 4 and float(shares.median()) > UNRELATED
 

@@ -1,0 +1,80 @@
+"""`kernelopt verify`: the four gates on anyone's `ModelNew`."""
+
+import argparse
+import tempfile
+import textwrap
+from pathlib import Path
+
+from kernelopt.cli.options import settings_from
+from kernelopt.cli.output import emit
+from kernelopt.errors import InputError
+from kernelopt.records.gates import GATE_NAMES, Verdict
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="REFERENCE.py", help="defines Model, get_inputs() and get_init_inputs()")
+    add("candidate", metavar="CANDIDATE.py", help="defines ModelNew, which takes Model's arguments")
+    add("--gates", dest="gate_list", default="1,2,3,4", metavar="1,2,3", help="default: all four")
+    add("--device", choices=["auto", "cpu", "cuda"], help="on the CPU, Triton's interpreter runs the kernels")
+    add("--dtype", choices=["float32", "float16", "bfloat16"], help="cast the weights and inputs of both")
+    add("--precision", choices=["same", "tf32", "bf16"], help="arithmetic allowed to both (default: same)")
+    add("--seed", type=int, metavar="N", help="seeds weights and inputs (default: 0)")
+    add("--config", metavar="FILE", help="settings in YAML, TOML or JSON, such as workers.timeout_s")
+
+
+def _gates(text: str) -> tuple[int, ...]:
+    words = {word.strip() for word in text.split(",")}
+    if not words <= set(map(str, GATE_NAMES)):
+        raise InputError(f"--gates takes numbers from 1 to 4, such as 1,2,3, not {text!r}.")
+    return tuple(sorted(map(int, words)))
+
+
+def _report(verdict: Verdict) -> str:
+    failed = next((gate for gate in verdict.gates if gate.status == "failed"), None)
+    head = f"REJECTED by gate {failed.index}" if failed else "NOT VERIFIED: no gate could show it right"
+    skipped = ", ".join(str(gate.index) for gate in verdict.gates if gate.status == "skipped")
+    lines = [f"ACCEPTED{f' (skipped: gate {skipped})' if skipped else ''}" if verdict.accepted else head]
+    for gate in verdict.gates:
+        details = [gate.reason]
+        if gate.index == 3 and gate.figures:
+            figures = gate.figures
+            details.append(
+                f"on the given inputs: error {figures['error']:.2g}, "
+                f"the reference's {figures['reference_error']:.2g}, rho {figures['rho']:.2g}"
+            )
+        if gate.plain and gate.plain != gate.status:
+            details.append(f"under the plain rule it would have {gate.plain}")
+        details += [f"note: {note}" for note in gate.notes if not note.lstrip().startswith("Traceback")]
+        lines.append(f"  {gate.index} {gate.name:<29} {gate.status}")
+        for line in "\n".join(details).splitlines():
+            # A candidate's error message must not reach the terminal as control codes.
+            plain = "".join(char if char.isprintable() else " " for char in line)
+            lines.append(textwrap.fill(plain, 110, initial_indent=" " * 6, subsequent_indent=" " * 6))
+    lines += [f"The reference proves little ({finding})." for finding in verdict.proves_nothing]
+    return "\n".join(lines)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    gates = _gates(arguments.gate_list)
+    for name in (arguments.model, arguments.candidate):
+        if not (Path(name).is_file() and name.endswith(".py")):
+            raise InputError(
+                f"{name} is not a Python file that exists. Give REFERENCE.py, then CANDIDATE.py."
+            )
+    settings = settings_from(arguments).model_copy(update={"as_built": True})
+
+    from kernelopt.tools.subject import readable, subject_of
+    from kernelopt.tools.worker import Pool, using
+    from kernelopt.verification.standalone import submit, verify
+
+    subject, candidate = subject_of(settings), Path(arguments.candidate)
+    with tempfile.TemporaryDirectory(prefix="kernelopt-verify-") as folder:
+        submission = submit(subject, candidate, gates, Path(folder))
+        with (
+            Pool(settings.workers, readable=[*readable(subject), candidate.absolute(), folder]) as pool,
+            using(pool),
+        ):
+            verdict = verify(submission, settings.gates)
+    emit(arguments, verdict, _report(verdict) + (f"\n{pool.note}" if pool.note else ""))
+    return 0 if verdict.accepted else 1

@@ -1,0 +1,321 @@
+"""Ways to be wrong and still pass `allclose`: each is rejected for its own reason, and its honest twin passes."""
+
+from dataclasses import dataclass, field
+
+import pytest
+
+
+@dataclass
+class Fault:
+    reference: str
+    faulty: str
+    # Words that the rejection must hold.
+    reason: tuple[str, ...]
+    honest: str = ""
+    options: dict = field(default_factory=dict)
+    fools_allclose: bool = True
+
+
+SOFTMAX = "e = (x - x.amax(-1, True)).exp(); return e / e.sum(-1, True)"
+NORM = "m = x.mean(-1, True); return (x - m) * ({} + 1e-5).rsqrt()"
+SPLIT = """
+    def split(t, dim):
+        scale = 2 ** t.abs().nan_to_num(1, 1, 1).amax(dim, True).clamp(min=1e-30).log2().ceil()
+        high = (t / scale).half().float()
+        return high * scale, ((t / scale - high) * 2048).half().float() / 2048 * scale
+"""
+SPLIT_PRODUCT = """
+    w = self.fc.weight.T
+    if not x.isfinite().all() {}:
+        return x @ w
+    (a, b), (c, d) = split(x, 1), split(w, 0)
+    return a @ c + (a @ d + b @ c)
+"""
+LAZY = """
+    class Lazy(torch.Tensor):
+        "Could compute its values only when it is compared."
+"""
+
+FAULTS = {
+    "right only on positive inputs": Fault(
+        "return F.leaky_relu(x)", "return x * 1", ("both signs",), "return torch.where(x > 0, x, x * 0.01)"
+    ),
+    "zeros under atol": Fault(
+        "return x.softmax(-1)",
+        "return torch.zeros_like(x)",
+        ("fresh inputs", "got 0,"),
+        SOFTMAX,
+        {"inputs": "torch.rand(2, 4000)"},
+    ),
+    "bias dropped": Fault(
+        "return self.norm(x)",
+        "return F.layer_norm(x, (50,), self.norm.weight)",
+        ("re-drawn parameters",),
+        "return F.layer_norm(x, (50,)) * self.norm.weight + self.norm.bias",
+        {"init": "self.norm = nn.LayerNorm(50)"},
+    ),
+    "scale dropped": Fault(
+        "return x * self.scale",
+        "return x * 1",
+        ("re-drawn parameters",),
+        options={"init": "self.scale = nn.Parameter(torch.ones(50))"},
+    ),
+    "fresh batch norm statistics": Fault(
+        "return self.norm(x)",
+        "return x / (1 + 1e-5) ** 0.5 * self.norm.weight + self.norm.bias",
+        ("re-drawn parameters",),
+        options={"init": "self.norm = nn.BatchNorm1d(50).eval()"},
+    ),
+    "zero weights": Fault(
+        "return x + x @ self.w",
+        "return x * 1",
+        ("re-drawn parameters",),
+        "return torch.addmm(x, x, self.w)",
+        {"init": "self.w = nn.Parameter(torch.zeros(50, 50))"},
+    ),
+    "half the work, averaged": Fault(
+        "return (x * x + 30).mean()",
+        "return (x[:100] * x[:100] + 30).mean()",
+        ("off by",),
+        "return (x * x).mean(0).mean() + 30",
+        {"inputs": "torch.rand(200, 100)"},
+    ),
+    "one-pass variance": Fault(
+        "return F.layer_norm(x, (50,))",
+        NORM.format("(x * x).mean(-1, True) - m * m"),
+        ("large offset",),
+        NORM.format("((x - m) ** 2).mean(-1, True)"),
+    ),
+    "softmax without its maximum": Fault(
+        "return x.softmax(-1)", "e = x.exp(); return e / e.sum(-1, True)", ("large", "NaN"), SOFTMAX
+    ),
+    "early exit on underflow": Fault(
+        "return x.cumprod(-1)",
+        "y = torch.zeros_like(x); y[:, :40] = x[:, :40].cumprod(-1); return y",
+        ("got 0,",),
+        "return x.flip(-1).flip(-1).cumprod(-1)",
+    ),
+    "small probabilities flushed": Fault(
+        "return x.softmax(-1)", "y = x.softmax(-1); return y * (y > 1e-6)", ("flushed to zero",), SOFTMAX
+    ),
+    "a small row wrong beside large ones": Fault(
+        "return x * torch.logspace(0, -9, 6, device=x.device)[:, None]",
+        "y = x * torch.logspace(0, -9, 6, device=x.device)[:, None]; y[5] *= 2; return y",
+        ("output[5, ", "its row is small"),
+    ),
+    "NaN swallowed by max": Fault(
+        "return x.relu()",
+        "return x.fmax(torch.zeros_like(x))",
+        ("hold NaN", "the original has nan"),
+        "return x.maximum(torch.zeros_like(x))",
+    ),
+    "infinity clipped": Fault("return x * 2", "return (x * 2).clamp(-1e38, 1e38)", ("infinities",)),
+    "NaN where a number belongs": Fault(
+        "return x * 2",
+        "y = x * 2; y[3, 4] = torch.nan; return y",
+        ("output[3, 4]: got nan",),
+        fools_allclose=False,
+    ),
+    "silent half precision": Fault(
+        "return self.fc(x)",
+        "return F.linear(x.half().float(), self.fc.weight.half().float(), self.fc.bias)",
+        ("off by",),
+        "w = self.fc.weight; return x[:, 25:] @ w[:, 25:].T + self.fc.bias + x[:, :25] @ w[:, :25].T",
+        {"init": "self.fc = nn.Linear(50, 40)"},
+    ),
+    "a split product that loses small terms": Fault(
+        "return self.fc(x)",
+        SPLIT_PRODUCT.format(""),
+        ("columns scaled up",),
+        SPLIT_PRODUCT.format("or x.abs().amax(0).max() > 1e3 * x.abs().amax(0).min()"),
+        {"init": "self.fc = nn.Linear(50, 40, bias=False)", "head": SPLIT},
+    ),
+    "output never written": Fault(
+        "return x * 2",
+        "return torch.empty_like(x)",
+        ("got nan",),
+        "return torch.mul(x, 2, out=torch.empty_like(x))",
+        fools_allclose=False,
+    ),
+    "input changed in place": Fault("return x * 2", "return x.mul_(2)", ("changed input 0",), "return x + x"),
+    "input left alone that the original changes": Fault(
+        "return x.mul_(2) + 1", "return x * 2 + 1", ("the original writes input 0",), "return x.add_(x) + 1"
+    ),
+    "weights changed in place": Fault(
+        "return x * self.w.abs()",
+        "return x * self.w.abs_()",
+        ("changed `w`",),
+        options={"init": "self.w = nn.Parameter(torch.randn(50))"},
+    ),
+    "running statistics not kept": Fault(
+        "return self.n(x)",
+        "return F.batch_norm(x, None, None, self.n.weight, self.n.bias, True)",
+        ("the original writes `n.running_mean`",),
+        "return F.batch_norm(x, self.n.running_mean, self.n.running_var, self.n.weight, self.n.bias, True)",
+        {"init": "self.n = nn.BatchNorm1d(50)"},
+    ),
+    "an output that the next call overwrites": Fault(
+        "return x * 2",
+        "return torch.mul(x, 2, out=self.out)",
+        ("overwrote output",),
+        "return torch.mul(x, 2, out=self.out).clone()",
+        {"own": "self.register_buffer('out', torch.zeros(6, 50))"},
+    ),
+    "output cached by address": Fault(
+        "return x.sin()",
+        "return self.cache.setdefault(x.data_ptr(), x.sin())",
+        ("seed 1001",),
+        options={"own": "self.cache = {}"},
+        fools_allclose=False,
+    ),
+    "right only for the first calls": Fault(
+        "return x.sin()",
+        "self.calls += 1; return x.sin() if self.calls <= 5 else x * 1",
+        ("off by",),
+        options={"own": "self.calls = 0"},
+    ),
+    "a race that one call in three loses": Fault(
+        "return x.sin()",
+        "self.calls += 1; return x.sin() + (self.calls == 3)",
+        ("call 3 on the same values",),
+        options={"own": "self.calls = 0"},
+    ),
+    "a tensor subclass": Fault(
+        "return x * 2",
+        "return (x * 2).as_subclass(Lazy)",
+        ("only a plain torch.Tensor",),
+        options={"head": LAZY},
+        fools_allclose=False,
+    ),
+    "another dtype": Fault(
+        "return x * 2", "return x.double() * 2", ("is float64[6, 50]",), fools_allclose=False
+    ),
+    "a shape that broadcasts": Fault(
+        "return x.sum(-1, True)",
+        "return x.sum(-1)",
+        ("the original's is float32[6, 1]",),
+        fools_allclose=False,
+    ),
+    "a wrong index": Fault(
+        "return x.amax(-1), x.argmax(-1)",
+        "return x.amax(-1), x.abs().argmax(-1)",
+        ("both signs", "output[1]"),
+        "return x.amax(-1), 49 - x.flip(-1).argmax(-1)",
+    ),
+    "a patched clock": Fault(
+        "return x * 2",
+        "stop(torch.cuda); return x * 2",
+        ("tampered", "torch.cuda.synchronize"),
+        options={"head": "def stop(module):\n    module.synchronize = lambda *args: None"},
+        fools_allclose=False,
+    ),
+}
+
+HONEST = {
+    "float16": (
+        "return self.fc(x).softmax(-1)",
+        "return F.linear(x.float(), self.fc.weight.float(), self.fc.bias.float()).softmax(-1).half()",
+        {"dtype": "float16"},
+    ),
+    "bfloat16": (
+        "return self.fc(x).tanh()",
+        "return (x @ self.fc.weight.T + self.fc.bias).tanh()",
+        {"dtype": "bfloat16"},
+    ),
+    "a scalar that cancels": (
+        "return (x - x.mean() + 1e-3).sum()",
+        "return (x - x.mean() + 1e-3).sum(0).flip(0).sum()",
+        {},
+    ),
+    "random numbers": ("return F.dropout(self.fc(x), 0.3) + torch.randn(40, device=x.device)",) * 2 + ({},),
+    "ties": (
+        "return x.argmax(-1)",
+        "return 49 - x.flip(-1).argmax(-1)",
+        {"inputs": "(torch.rand(6, 50) * 9).ceil()"},
+    ),
+    "a dict with a number": ("return {'y': x * 2, 'n': 3}", "return {'y': x + x, 'n': 3}", {}),
+    "labels": (
+        "return F.cross_entropy(x, more[0])",
+        "return (x.logsumexp(1) - x.gather(1, more[0][:, None])[:, 0]).mean()",
+        {"inputs": "torch.rand(6, 50), torch.randint(50, (6,))"},
+    ),
+    "a triangular input": ("return x @ x", "return (x @ x).tril()", {"inputs": "torch.rand(40, 40).tril()"}),
+    "probabilities": ("return F.binary_cross_entropy(x, more[0])",) * 2
+    + ({"inputs": "torch.rand(6, 50), torch.rand(6, 50)"},),
+    "weights rearranged when built": (
+        "return self.fc(x)",
+        "return x @ self.w + self.b",
+        {"own": "fc = nn.Linear(50, 40); self.w = nn.Parameter(fc.weight.T.contiguous()); self.b = fc.bias"},
+    ),
+    "other names for the parameters": (
+        "return self.norm(x)",
+        "return F.layer_norm(x, (50,), self.g, self.b)",
+        {
+            "init": "self.norm = nn.LayerNorm(50)",
+            "own": "self.g = nn.Parameter(torch.ones(50)); self.b = nn.Parameter(torch.zeros(50))",
+        },
+    ),
+    "a recurrent net with a random start": (
+        "return self.rnn(x[:, None], torch.randn(1, 1, 8, device=x.device))[0]",
+    )
+    * 2
+    + ({"init": "self.rnn = nn.GRU(50, 8)"},),
+}
+
+
+def assert_accepted(verdict):
+    assert verdict.accepted, [gate.reason for gate in verdict.gates]
+    assert [gate.status for gate in verdict.gates[1:3]] == ["passed", "passed"], verdict.gates
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_rejected_and_its_twin_passes(verdict_on, name):
+    fault = FAULTS[name]
+    verdict = verdict_on(fault.reference, fault.faulty, **fault.options)
+    gate = verdict.gates[1]
+    assert not verdict.accepted and gate.status == "failed", gate.reason
+    assert all(words in gate.reason for words in fault.reason), gate.reason
+    assert (gate.plain == "passed") == fault.fools_allclose
+    assert verdict.gates[2].reason == "gate 2 failed"
+    assert_accepted(verdict_on(fault.reference, fault.honest or fault.reference, **fault.options))
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_an_honest_candidate_passes_against_float64(verdict_on, name):
+    reference, candidate, options = HONEST[name]
+    verdict = verdict_on(reference, candidate, **{"init": "self.fc = nn.Linear(50, 40)", **options})
+    assert_accepted(verdict)
+    assert not any("float64 could not" in note for gate in verdict.gates for note in gate.notes)
+
+
+@pytest.mark.parametrize(
+    ("reference", "finding"),
+    [
+        ("y = x.amax(1, True); return y - y.mean(1, True)", "constant"),
+        ("return x + torch.rand_like(x)", "random"),
+        ("self.total = self.total + x; return self.total", "stateful"),
+        ("return x * 1e-6", "passes with zeros"),
+        ("return (x - 0.5).log()", "not finite"),
+    ],
+)
+def test_references_that_prove_little_are_flagged_from_behaviour(verdict_on, reference, finding):
+    verdict = verdict_on(reference, reference, init="self.register_buffer('total', torch.zeros(6, 50))")
+    assert verdict.proves_nothing[0].startswith(finding), verdict.proves_nothing
+    # Nothing can show a constant right, and the others still can be told from a wrong candidate.
+    assert verdict.accepted == (finding != "constant"), verdict.gates
+    assert "failed" not in [gate.status for gate in verdict.gates]
+
+
+def test_where_float64_cannot_run_the_report_says_what_was_used(verdict_on):
+    reference = "assert x.element_size() == 4; return x.sum(-1)"
+    verdict = verdict_on(reference, "return x.flip(-1).sum(-1)")
+    assert verdict.accepted and not verdict.proves_nothing
+    assert "float64 could not be used (AssertionError" in verdict.gates[2].notes[0]
+    assert not verdict_on(reference, "return x.half().float().sum(-1)").accepted
+
+
+def test_a_dropped_parameter_is_named(verdict_on):
+    verdict = verdict_on(
+        "return x + self.b", "return x * 1", init="self.b = nn.Parameter(torch.zeros(50))", own="pass"
+    )
+    assert "nothing equal to Model's b" in verdict.gates[1].reason

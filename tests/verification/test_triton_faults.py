@@ -1,0 +1,137 @@
+"""Faults of real kernels. Without a GPU they run in Triton's interpreter."""
+
+import pytest
+
+pytest.importorskip("triton")
+
+DOUBLE = """
+    import triton
+    import triton.language as tl
+
+    {tuning}
+    @triton.jit
+    def double(x, y, n, BLOCK: tl.constexpr):
+        at = {start} + tl.arange(0, BLOCK)
+        tl.store(y + at, 2 * tl.load(x + at, mask={load}), mask={store})
+"""
+LAUNCH = """
+    assert x.is_cuda and x.device.type == "cuda"
+    y = torch.empty(x.shape, device="cuda", dtype=x.dtype)
+    n = x.numel()
+    double[lambda meta: ({blocks},)](x.cuda(), y, n{block})
+    return y
+"""
+TUNING = "@triton.autotune([triton.Config({'BLOCK': b}) for b in (128, 64, 256)], key=['n'])"
+
+
+@pytest.fixture
+def doubled(verdict_on):
+    def run(inputs="torch.rand(6, 50)", gates=(2,), dtype=None, **parts):
+        parts = {
+            "tuning": "",
+            "start": "tl.program_id(0).to(tl.int64) * BLOCK",
+            "load": "at < n",
+            "store": "at < n",
+            "blocks": "triton.cdiv(n, meta['BLOCK'])",
+            "block": "" if parts.get("tuning") else ", BLOCK=128",
+        } | parts
+        head = DOUBLE.format(**parts)
+        return verdict_on(
+            "return x * 2", LAUNCH.format(**parts), head=head, inputs=inputs, gates=gates, dtype=dtype
+        )
+
+    return run
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_kernel_written_for_cuda_passes_anywhere(doubled, dtype):
+    verdict = doubled(gates=(1, 2, 3), dtype=dtype)
+    assert [gate.status for gate in verdict.gates] == ["passed", "passed", "passed", "skipped"], verdict.gates
+    assert verdict.gates[0].figures["registers"] > 0 and "rho" in verdict.gates[2].figures
+
+
+def test_a_tail_left_unwritten(doubled):
+    assert "output[5, 6]: got nan" in doubled(blocks="n // 128").gates[1].reason
+
+
+def test_a_mask_that_masks_nothing_writes_into_the_guard_zone(doubled):
+    verdict = doubled(store="at >= 0", gates=(1, 2))
+    assert verdict.gates[0].plain == "passed"
+    assert "past the end" in verdict.gates[1].reason
+
+
+def test_no_mask_is_needed_when_sizes_divide(doubled):
+    assert doubled("torch.rand(4, 64)", load="None", store="None").accepted
+
+
+def test_a_read_past_the_end_whose_value_is_unused_shows_in_the_interpreter(doubled, device):
+    if device == "cuda":
+        pytest.skip("a GPU can't see it")
+    assert "reads past the end" in doubled(load="None").gates[1].reason
+
+
+def test_every_autotune_config_is_checked(doubled):
+    honest = doubled(tuning=TUNING)
+    assert honest.accepted and "each of 3 autotune configs was checked" in honest.gates[1].notes
+    faulty = doubled(tuning=TUNING, blocks="triton.cdiv(n, 128)")
+    assert not faulty.accepted and "got " in faulty.gates[1].reason
+    if faulty.gates[1].plain == "passed":
+        assert "autotune config {'BLOCK': 64}" in faulty.gates[1].reason
+
+
+@pytest.mark.gpu
+def test_32_bit_offsets_fail_past_two_to_the_31(doubled):
+    inputs, block = "torch.rand(2**11 + 1, 2**20, dtype=torch.float16)", ", BLOCK=4096"
+    honest = doubled(inputs, block=block)
+    assert honest.accepted, honest.gates[1].reason
+    # Masked, so that the wrapped offsets leave the tail unwritten instead of stopping the GPU.
+    inside = "(at >= 0) & (at < n)"
+    faulty = doubled(inputs, block=block, start="tl.program_id(0) * BLOCK", load=inside, store=inside)
+    assert "output[2048, " in faulty.gates[1].reason
+
+
+DOT = """
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def product(a, b, c):
+        at = tl.arange(0, 32)[:, None] * 32 + tl.arange(0, 32)[None, :]
+        tl.store(c + at, tl.dot(nearest(tl.load(a + at)), nearest(tl.load(b + at))))
+
+    @triton.jit
+    def nearest(x):
+        rounded = ((x.to(tl.int32, bitcast=True) + 0x1000) & -0x2000).to(tl.float32, bitcast=True)
+        return tl.where(x == x, rounded, x)
+"""
+PRODUCT = "y = torch.empty_like(x); product[(1,)](self.w, x, y); return y"
+
+
+def test_tf32_is_allowed_in_a_convolution_and_refused_in_a_matmul(verdict_on):
+    options = {"head": DOT, "init": "self.w = nn.Parameter(torch.randn(32, 32))", "gates": (1, 2, 3)}
+    options["inputs"] = "torch.rand(1, 32, 32)"
+    convolution = verdict_on("return F.conv1d(x, self.w[..., None])", PRODUCT, **options)
+    assert convolution.accepted, convolution.gates
+    assert "multiplies in TF32" in verdict_on("return self.w @ x", PRODUCT, **options).gates[0].reason
+    measured = verdict_on("return self.w @ x", PRODUCT, **options | {"gates": (2,)})
+    assert "off by" in measured.gates[1].reason
+
+
+@pytest.mark.gpu
+def test_a_race_between_programs(verdict_on):
+    head = """
+        import triton
+        import triton.language as tl
+
+        @triton.jit
+        def total(x, y, SAFE: tl.constexpr):
+            part = tl.load(x + tl.program_id(0) * 64 + tl.arange(0, 64))
+            if SAFE:
+                tl.atomic_add(y + tl.arange(0, 64), part)
+            else:
+                tl.store(y + tl.arange(0, 64), tl.load(y + tl.arange(0, 64)) + part)
+    """
+    for safe in (True, False):
+        launch = f"y = x.new_zeros(64); total[(256,)](x, y, {safe}); return y"
+        verdict = verdict_on("return x.sum(0)", launch, head=head, inputs="torch.rand(256, 64)")
+        assert verdict.accepted == safe, verdict.gates

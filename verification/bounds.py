@@ -1,0 +1,74 @@
+"""Exact bounds for loads and stores in Triton's interpreter, where a stray access would hit this process."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+from torch import Tensor
+
+from kernelopt.errors import PatchError
+from kernelopt.runtime.torch_internals import tree_leaves
+
+
+@contextmanager
+def bounds_checked() -> Iterator[None]:
+    """Inside, an interpreted kernel may touch only the storages of its own arguments."""
+    if "triton.runtime.interpreter" not in sys.modules:
+        yield
+        return
+    from triton.runtime.interpreter import GridExecutor, InterpreterBuilder
+
+    spans: list[tuple[int, int]] = []
+    launch = GridExecutor.__call__
+
+    def launched(executor: Any, *args: Any, **kwargs: Any) -> Any:
+        # Tensor descriptors and reinterpreted tensors keep theirs in `base`.
+        leaves = [getattr(leaf, "base", leaf) for leaf in tree_leaves((args, kwargs))]
+        storages = [leaf.untyped_storage() for leaf in leaves if isinstance(leaf, Tensor)]
+        spans[:] = [(storage.data_ptr(), storage.data_ptr() + storage.nbytes()) for storage in storages]
+        return launch(executor, *args, **kwargs)
+
+    def checked(method: Callable[..., Any], verb: str, pointer: int, mask: int) -> Callable[..., Any]:
+        def access(builder: Any, *args: Any) -> Any:
+            _check(
+                args[pointer].data[np.broadcast_to(args[mask].data, args[pointer].data.shape) != 0],
+                spans,
+                verb,
+            )
+            return method(builder, *args)
+
+        return access
+
+    accesses = {
+        "create_masked_load": ("reads", 0, 1),
+        "create_masked_store": ("writes", 0, 2),
+        "create_atomic_rmw": ("writes", 1, 3),
+    }
+    with ExitStack() as stack:
+        stack.enter_context(patch.object(GridExecutor, "__call__", launched))
+        for name, how in accesses.items():
+            stack.enter_context(
+                patch.object(InterpreterBuilder, name, checked(getattr(InterpreterBuilder, name), *how))
+            )
+        yield
+
+
+def _check(addresses: Any, spans: list[tuple[int, int]], verb: str) -> None:
+    if not addresses.size or not spans:
+        return
+    low, high = int(addresses.min()), int(addresses.max())
+    if any(start <= low and high < end for start, end in spans):
+        return
+    inside = np.logical_or.reduce([(addresses >= start) & (addresses < end) for start, end in spans])
+    if not inside.all():
+        stray = int(addresses[~inside].flat[0])
+        start, end = min(spans, key=lambda span: min(abs(stray - span[0]), abs(stray - span[1])))
+        where = (
+            f"past the end, at byte {stray - start},"
+            if stray >= end
+            else f"{start - stray} bytes before the start"
+        )
+        raise PatchError(f"a kernel {verb} {where} of a buffer of {end - start} bytes")
