@@ -48,7 +48,7 @@ def device_key() -> str:
 @contextmanager
 def lock_file(path: Path) -> Iterator[int]:
     """A descriptor to lock. Its lock ends with the block, and forked children don't inherit it."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     _descriptors.add(descriptor)
     try:
         yield descriptor

@@ -20,6 +20,7 @@ from kernelopt.verification.candidate import loaded
 from kernelopt.verification.performance_rule import OPTIMIZED
 from kernelopt.verification.performance_timing import Inputs, in_turn, input_sets, timed_blocks
 from kernelopt.verification.tamper import Seal
+from kernelopt.verification.trials import Evidence
 
 
 class Captured(Record):
@@ -31,14 +32,15 @@ class Captured(Record):
     # Why a label could not be timed, by label.
     untimed: dict[str, str] = {}
     triton_share: float | None = None
-    evidence: after_timing.Evidence | None = None
+    evidence: Evidence | None = None
 
 
 def _idle_patches(submission: Submission, model: Any) -> list[str]:
     if submission.bundle is None:
         return []
     bundle = read_bundle(submission.bundle)
-    covers = [coverage for coverage in bundle.manifest.covers if coverage.subject == submission.subject]
+    listed = filter(None, [*bundle.manifest.covers, bundle.manifest.between])
+    covers = [coverage for coverage in listed if coverage.subject == submission.subject]
     expected = covers[0].patches if covers else [patch.id for patch in bundle.patches]
     return sorted(set(expected) - applied(model))
 

@@ -1,6 +1,7 @@
 """A ledger of the device memory that jobs have reserved, shared by all of one user's runs on a machine.
 
-A reservation is a locked file with the size in its name, so it ends when its holder dies.
+An entry is a locked file with its size in its name, so it ends when its holder dies. Jobs queue at a door,
+and the next one keeps it while it waits, so a large job can't starve. Small jobs have a lane of their own.
 """
 
 import fcntl
@@ -8,60 +9,106 @@ import functools
 import subprocess
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Literal
 
 import psutil
 
 from kernelopt.tools import gpu
 
-# The rest is for idle workers' CUDA contexts and for fragmentation.
-USABLE_SHARE = 0.8
-POLL_S = 0.05
+# `next` is the job at the door, and `worker` a process's own CUDA context.
+EntryKind = Literal["job", "next", "worker"]
+Entries = Mapping[str, Sequence[int]]
+
+USABLE_SHARE = 0.95
+WORKER_BYTES = 600 << 20
+SMALL_JOB_SHARE, SMALL_LANE_SHARE = 1 / 32, 1 / 8
+POLL_S = 0.1
 
 
 @functools.cache
 def capacity_bytes() -> int:
-    """What jobs may reserve of the card's memory, or of the host's without one. It opens no CUDA context."""
-    query = [
-        "nvidia-smi",
-        f"--id={gpu.device_key()}",
-        "--query-gpu=memory.total",
-        "--format=csv,noheader,nounits",
-    ]
+    """What can be reserved of the card's memory, or of the host's without one. It opens no CUDA context."""
+    query = ["--query-gpu=memory.total", "--format=csv,noheader,nounits", f"--id={gpu.device_key()}"]
     try:
-        total = int(subprocess.run(query, capture_output=True, check=True, timeout=60).stdout) << 20
+        total = (
+            int(subprocess.run(["nvidia-smi", *query], capture_output=True, check=True, timeout=60).stdout)
+            << 20
+        )
     except (OSError, ValueError, subprocess.SubprocessError):
         total = psutil.virtual_memory().total
     return int(total * USABLE_SHARE)
 
 
-def _reserved(folder: Path) -> int:
-    total = 0
-    for entry in folder.glob("*.bytes"):
-        if gpu.is_locked(entry):
-            total += int(entry.name.split("-")[0])
+def _fits(size: int, entries: Entries, capacity: int) -> bool:
+    return size + sum(entries["job"]) + sum(entries["worker"]) <= capacity
+
+
+def may_overtake(size: int, entries: Entries, capacity: int) -> bool:
+    """Whether a job may start without queueing."""
+    small = sum(other for other in entries["job"] if other <= capacity * SMALL_JOB_SHARE)
+    in_lane = size <= capacity * SMALL_JOB_SHARE and small + size <= capacity * SMALL_LANE_SHARE
+    return in_lane and _fits(size, entries, capacity) and all(other <= capacity for other in entries["next"])
+
+
+def may_start(size: int, entries: Entries, capacity: int) -> bool:
+    """Whether the job at the door may start. It waits for the small lane only if it needs the whole card."""
+    only_small = all(other <= capacity * SMALL_JOB_SHARE for other in entries["job"])
+    large = capacity * SMALL_JOB_SHARE < size <= capacity
+    return not entries["job"] or _fits(size, entries, capacity) or (large and only_small)
+
+
+def _folder() -> Path:
+    folder = gpu.lock_folder() / f"ledger-{gpu.device_key()}"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+@contextmanager
+def _locked(name: str) -> Iterator[None]:
+    with gpu.lock_file(_folder() / name) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+def _entries() -> Entries:
+    entries: dict[str, list[int]] = defaultdict(list)
+    for file in _folder().glob("*-*-*"):
+        kind, size, *_ = file.name.split("-")
+        if size.isdecimal() and gpu.is_locked(file):
+            entries[kind].append(int(size))
         else:
-            entry.unlink(missing_ok=True)
-    return total
+            file.unlink(missing_ok=True)
+    return entries
+
+
+def _admit(
+    stack: ExitStack, kind: EntryKind, size: int, rule: Callable[[int, Entries, int], bool] | None = None
+) -> bool:
+    capacity = capacity_bytes()
+    with _locked("guard"):
+        if rule and not rule(size, _entries(), capacity):
+            return False
+        stack.enter_context(_locked(f"{kind}-{size}-{uuid.uuid4().hex}"))
+        return True
+
+
+def count_worker(stack: ExitStack) -> None:
+    """Enters a worker's own memory until the stack closes. It never waits."""
+    _admit(stack, "worker", WORKER_BYTES)
 
 
 @contextmanager
 def reserve(size: int, check: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Waits for room. A job larger than the card runs alone. `check` may raise to give up."""
-    if size <= 0:
-        yield
-        return
-    folder = gpu.lock_folder() / f"ledger-{gpu.device_key()}"
-    folder.mkdir(exist_ok=True)
-    entry = folder / f"{size}-{uuid.uuid4().hex}.bytes"
-    with ExitStack() as stack:
-        # Whoever is next keeps the door while waiting, so small jobs can't starve a large one.
-        with gpu.lock_file(folder / "door") as door:
-            fcntl.flock(door, fcntl.LOCK_EX)
-            while (taken := _reserved(folder)) and taken + size > capacity_bytes():
-                check()
-                time.sleep(POLL_S)
-            fcntl.flock(stack.enter_context(gpu.lock_file(entry)), fcntl.LOCK_EX)
+    with ExitStack() as held:
+        if not _admit(held, "job", size, may_overtake):
+            with _locked("door"), ExitStack() as waiting:
+                _admit(waiting, "next", size)
+                while not _admit(held, "job", size, may_start):
+                    check()
+                    time.sleep(POLL_S)
         yield

@@ -3,6 +3,7 @@
 import atexit
 import functools
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -27,15 +28,16 @@ T = TypeVar("T")
 
 # What a worker with a CUDA context and a compiler takes, for sizing a pool.
 WORKER_BYTES = 3 << 30
+DEVICE_FULL = re.compile(r"CUDA (error: )?out of memory|CUDA\]: out of memory|_STATUS_ALLOC_FAILED")
 
 _current: ContextVar["Pool"] = ContextVar("pool")
 _zygotes: dict[str, Zygote] = {}
 _zygotes_lock = threading.Lock()
 
 
-def _borrow_zygote(prefix: list[str], environment: dict[str, str]) -> Zygote:
+def _borrow_zygote(prefix: Callable[[], list[str]], environment: dict[str, str]) -> Zygote:
     """Pools with one sandbox and environment share a zygote. The last one used outlives its pool."""
-    key = digest(prefix, environment)
+    key = digest(prefix(), environment)
     with _zygotes_lock:
         for unused in [other for other, zygote in _zygotes.items() if other != key and not zygote.users]:
             _zygotes.pop(unused).close()
@@ -80,13 +82,18 @@ class Pool:
         # Device memory that each job reserves before it starts.
         self.job_bytes = 0
         environment = worker_environment()
-        written = [_scratch_root(), *map(Path, writable)]
-        prefix, note = sandbox.prefix(settings.sandbox, map(Path, readable), written, environment)
+        folders = (
+            [Path(path).absolute() for path in readable],
+            [_scratch_root(), *(Path(path).absolute() for path in writable)],
+        )
+        obstacle = sandbox.require(settings.sandbox)
+        self.sandboxed = settings.sandbox != "off" and not obstacle
+        # For the user: why there is no sandbox.
+        self.note = obstacle and f"Generated code ran without a sandbox: {obstacle}."
+        # Made anew at each start of a zygote, since the files to hide come and go.
+        prefix = functools.partial(sandbox.prefix, *folders, environment) if self.sandboxed else list
         # A folder for the caller and every worker, removed on close.
         self.scratch = Path(tempfile.mkdtemp(dir=_scratch_root()))
-        self.sandboxed = bool(prefix)
-        # For the user: why there is no sandbox.
-        self.note = note
         self._start = Start(
             folder=str(Path.cwd()),
             path=sandbox.module_folders(),
@@ -115,12 +122,13 @@ class Pool:
         fresh: bool = False,
         trusted: bool = False,
         marks: list[float] | None = None,
+        job_bytes: int | None = None,
     ) -> T:
         """Runs a module-level, fully annotated function in a worker.
 
         Time spent waiting for the device is not counted against `timeout_s`. A `fresh` job has a process to
         itself, and a `trusted` one gets a process that has run only trusted jobs, so no candidate code.
-        `marks` gets this process's clock at each `mark()` of the job.
+        `marks` gets this process's clock at each `mark()` of the job. `job_bytes` replaces the pool's.
         """
         types = codec(fn, len(args))
         job = Job(
@@ -130,23 +138,37 @@ class Pool:
             count=len(args),
             arguments=encode(types.arguments, args).decode(),
         )
-        with self._slots, ledger.reserve(self.job_bytes, self._check_open):
-            worker, reusable = self._take(fresh, trusted), False
-            try:
-                worker.wait_until_ready()
-                outcome, result = worker.run(
-                    job, timeout_s or self.settings.timeout_s, [] if marks is None else marks
-                )
-                reusable = not (fresh or outcome.retire)
-            finally:
-                self._give_back(worker, reusable, trusted)
-                # A job that `close` cut short is no bad candidate.
-                self._check_open()
+        seen = [] if marks is None else marks
+        attempt = functools.partial(
+            self._run, job, timeout_s or self.settings.timeout_s, fresh, trusted, seen
+        )
+        size = self.job_bytes if job_bytes is None else job_bytes
+        with self._slots:
+            outcome, result = attempt(size)
+            if outcome.cause and DEVICE_FULL.search(outcome.message) and size <= ledger.capacity_bytes():
+                # It may be the neighbours' doing, so the job gets the card to itself once.
+                seen.clear()
+                outcome, result = attempt(ledger.capacity_bytes() + 1)
         _raise_failure(outcome)
         try:
             return types.result.validate_json(result)[0]
         except ValueError as error:
             raise JobFailed("protocol", f"the job's result can't be read: {error!s:.300}") from error
+
+    def _run(
+        self, job: Job, timeout_s: float, fresh: bool, trusted: bool, marks: list[float], size: int
+    ) -> tuple[Outcome, bytes]:
+        with ledger.reserve(size, self._check_open):
+            worker, reusable = self._take(fresh, trusted), False
+            try:
+                worker.wait_until_ready()
+                outcome, result = worker.run(job, timeout_s, marks)
+                reusable = not (fresh or outcome.retire)
+                return outcome, result
+            finally:
+                self._give_back(worker, reusable, trusted)
+                # A job that `close` cut short is no bad candidate.
+                self._check_open()
 
     def _check_open(self) -> None:
         if self._closed:

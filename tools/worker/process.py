@@ -9,11 +9,12 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 
 from kernelopt.errors import MachineError
 from kernelopt.tools import gpu
+from kernelopt.tools.worker import ledger
 from kernelopt.tools.worker.wire import Frames, Job, JobFailed, Kind, Outcome, Start, Vitals, send
 
 # macOS's system libraries don't survive a fork.
@@ -30,8 +31,8 @@ SHOW_OUTPUT = "KERNELOPT_SHOW_WORKER_OUTPUT"
 class Zygote:
     """Starts with its first worker, and again if it has died."""
 
-    def __init__(self, prefix: Sequence[str], environment: dict[str, str]) -> None:
-        self._prefix, self._environment = list(prefix), environment
+    def __init__(self, prefix: Callable[[], list[str]], environment: dict[str, str]) -> None:
+        self._prefix, self._environment = prefix, environment
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self.users = 0
@@ -43,7 +44,7 @@ class Zygote:
         command = [sys.executable, "-P", "-m", __package__, "zygote", str(theirs.fileno()), START_METHOD]
         with theirs:
             self._process = subprocess.Popen(
-                [*self._prefix, *command],
+                [*self._prefix(), *command],
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
@@ -91,6 +92,8 @@ class Worker:
         self._tail, self._written = b"", 0
         self._frames, self._vitals = Frames(), Frames()
         self._wait_file = gpu.lock_folder() / f"wait-{uuid.uuid4().hex}"
+        self._in_ledger = ExitStack()
+        ledger.count_worker(self._in_ledger)
         pairs = [socket.socketpair() for _ in range(3)]
         self._line, self._jobs, self._output = (ours for ours, _ in pairs)
         zygote.fork([theirs.fileno() for _, theirs in pairs])
@@ -208,6 +211,7 @@ class Worker:
     def close(self) -> None:
         self.interrupt()
         self._await_keeper()
+        self._in_ledger.close()
         self._selector.close()
         for connection in (self._line, self._jobs, self._output):
             connection.close()

@@ -206,14 +206,14 @@ def obstacle() -> str | None:
     return _obstacle(program)
 
 
-def prefix(
-    mode: str, readable: Iterable[Path], writable: Iterable[Path], environment: Mapping[str, str]
-) -> tuple[list[str], str | None]:
-    """The words to put before the zygote's command, and a note for the user when there are none."""
-    if mode == "off":
-        return [], None
-    if reason := obstacle():
-        if mode == "on":
-            raise InputError(f"workers.sandbox is on, but {reason}. Fix that, or set it to auto or off.")
-        return [], f"Generated code ran without a sandbox: {reason}."
-    return _command(shutil.which("bwrap") or "bwrap", readable, writable, environment), None
+def require(mode: str) -> str | None:
+    """What keeps `auto` from using the sandbox, if anything. Under `on` that is an error."""
+    reason = None if mode == "off" else obstacle()
+    if reason and mode == "on":
+        raise InputError(f"workers.sandbox is on, but {reason}. Fix that, or set it to auto or off.")
+    return reason
+
+
+def prefix(readable: Iterable[Path], writable: Iterable[Path], environment: Mapping[str, str]) -> list[str]:
+    """The words to put before the zygote's command."""
+    return _command(shutil.which("bwrap") or "bwrap", readable, writable, environment)

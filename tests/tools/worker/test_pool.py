@@ -15,7 +15,7 @@ from kernelopt.configs.settings import WorkerSettings
 from kernelopt.errors import BundleError, MachineError
 from kernelopt.records.gates import Speed
 from kernelopt.tools import gpu
-from kernelopt.tools.worker import JobFailed, Pool, current_pool, mark, process, using
+from kernelopt.tools.worker import JobFailed, Pool, current_pool, ledger, mark, process, using
 
 
 def pid() -> int:
@@ -59,6 +59,17 @@ def leave_a_daemon(record: Path, how: str) -> None:
         ["sh", "-c", f"setsid sleep 300 >/dev/null 2>&1 & echo $! {os.getpid()} > {record}"], check=True
     )
     misbehave(how)
+
+
+def fill_the_card_once(record: Path) -> list[int]:
+    if not record.exists():
+        record.touch()
+        raise RuntimeError("CUDA out of memory. Tried to allocate 16.00 GiB")
+    return [
+        int(file.name.split("-")[1])
+        for file in gpu.lock_folder().glob("ledger-*/job-*")
+        if gpu.is_locked(file)
+    ]
 
 
 def take_the_device() -> str:
@@ -157,6 +168,7 @@ def test_an_exception_keeps_its_traceback_and_the_worker(pool):
 )
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands orphans to the keeper")
 def test_a_bad_job_costs_only_itself(pool, tmp_path, how, cause, words):
+    pool.call(pid)
     with pytest.raises(JobFailed, match=words) as failure:
         pool.call(leave_a_daemon, tmp_path / "pids", how, timeout_s=1 if how == "hang" else 60)
     assert failure.value.cause == cause
@@ -182,6 +194,10 @@ def test_waiting_for_the_device_is_not_counted(pool):
             time.sleep(2)
             assert not job.done()
         assert job.result() == "mine"
+
+
+def test_a_job_that_finds_the_card_full_runs_again_alone(pool, tmp_path):
+    assert pool.call(fill_the_card_once, tmp_path / "tried") == [ledger.capacity_bytes() + 1]
 
 
 def test_closing_stops_a_job_without_blaming_it(pool, tmp_path):

@@ -1,0 +1,1 @@
+"""Many problems as one job that can be stopped, moved and resumed."""

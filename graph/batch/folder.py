@@ -1,0 +1,157 @@
+"""A batch on disk.
+
+batch.json          settings and problems, with each model file's text
+scores/SLUG.json    one for each problem that has ended, or waits
+runs/SLUG/          the problem's run folder
+logs/, memory/      its output, and its own experience memory
+resume.zip          what another machine needs to go on
+"""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from kernelopt.configs.settings import Settings
+from kernelopt.errors import InputError
+from kernelopt.graph.batch import archive
+from kernelopt.graph.batch.problems import Problem
+from kernelopt.records.base import Record
+from kernelopt.records.batch import BATCH_FORMAT, ProblemResult
+from kernelopt.tools.gpu import lock_file
+
+PLAN, SUMMARY, TABLE, ARCHIVE = "batch.json", "summary.json", "summary.csv", "resume.zip"
+# These say how a batch is run, not what it measures, so a resume may change them.
+FREE_SETTINGS = ("out", "model", "workers.", "llm.base_url", "llm.timeout_s", "llm.retries")
+
+R = TypeVar("R", bound=Record)
+
+
+class Plan(Record):
+    format: int = BATCH_FORMAT
+    settings: Settings
+    problems: list[Problem]
+    # Which experience memory each problem begins with.
+    memory: str
+    seconds: float = 0.0
+
+
+class Score(Record):
+    result: ProblemResult
+    versions: dict[str, str] = {}
+    # Every baseline that has been timed for it.
+    modes: list[str] = []
+
+
+def write_atomically(path: Path, data: bytes | Record) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_name(f".{path.name}.new")
+    with staged.open("wb") as file:
+        file.write(data if isinstance(data, bytes) else data.model_dump_json(indent=1).encode() + b"\n")
+        os.fsync(file.fileno())
+    staged.replace(path)
+
+
+def read_record(path: Path, kind: type[R]) -> R:
+    try:
+        text = path.read_text("utf-8-sig")
+        version = json.loads(text).get("format", BATCH_FORMAT)
+        if version > BATCH_FORMAT:
+            raise InputError(
+                f"{path} has batch format {version}, and this KernelOPT reads up to {BATCH_FORMAT}. "
+                "Upgrade KernelOPT."
+            )
+        return kind.model_validate_json(text)
+    except FileNotFoundError:
+        raise InputError(
+            f"{path.parent} is not a batch: it has no {path.name}. Name the --out of a `kernelopt bench`."
+        ) from None
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise InputError(f"{path} can't be read ({str(error).splitlines()[0]}). Copy it again.") from error
+
+
+def flat(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """By dotted key, without those that a resume may change."""
+    values: dict[str, Any] = {}
+    for key, value in settings.items():
+        section = isinstance(value, Mapping) and key != "shapes"
+        values |= {f"{key}.{inner}": item for inner, item in value.items()} if section else {key: value}
+    return {key: value for key, value in values.items() if not key.startswith(FREE_SETTINGS)}
+
+
+def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    one, two = flat(first), flat(second)
+    return {key: (one.get(key), two.get(key)) for key in one | two if one.get(key) != two.get(key)}
+
+
+class BatchFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().resolve()
+
+    @property
+    def exists(self) -> bool:
+        return (self.path / PLAN).is_file()
+
+    def require_empty(self) -> None:
+        if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
+            raise InputError(f"{self.path} already holds something else. Choose another --out.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with lock_file(self.path / ".lock") as descriptor:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(
+                    f"Another `kernelopt bench` is working in {self.path}. Let it end first."
+                ) from None
+            yield
+
+    def plan(self) -> Plan:
+        return read_record(self.path / PLAN, Plan)
+
+    def save_plan(self, plan: Plan) -> None:
+        try:
+            write_atomically(self.path / PLAN, plan)
+        except OSError as error:
+            raise InputError(
+                f"Can't write to {self.path}: {error.strerror}. Choose another --out."
+            ) from error
+
+    def run_folder(self, problem: Problem) -> Path:
+        return self.path / "runs" / problem.slug
+
+    def _score_file(self, problem: Problem) -> Path:
+        return self.path / "scores" / f"{problem.slug}.json"
+
+    def score(self, problem: Problem) -> Score | None:
+        file = self._score_file(problem)
+        return read_record(file, Score) if file.exists() else None
+
+    def save_score(self, problem: Problem, score: Score) -> None:
+        write_atomically(self._score_file(problem), score)
+
+    def forget_score(self, problem: Problem) -> None:
+        self._score_file(problem).unlink()
+
+    def write_archive(self, scores: Mapping[str, Score], plan: Plan) -> None:
+        """Of an ended run only the result and the bundle travel. One that waits for an LLM travels whole."""
+        files = [self.path / PLAN, self.path / SUMMARY, self.path / TABLE]
+        for problem in plan.problems:
+            if score := scores.get(problem.slug):
+                run = self.run_folder(problem)
+                files.append(self._score_file(problem))
+                if score.result.status == "pending":
+                    files += [
+                        *archive.files_under(run),
+                        *archive.files_under(self.path / "memory" / problem.slug),
+                    ]
+                else:
+                    kept = (run / "result.json", run / "bundle")
+                    files += [
+                        file for file in archive.files_under(run) if file in kept or file.parent in kept
+                    ]
+        write_atomically(self.path / ARCHIVE, archive.pack(self.path, files))

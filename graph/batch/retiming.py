@@ -1,0 +1,68 @@
+"""Baselines that a score lacks: all of them after a failed run, or max-autotune after a quick one."""
+
+from pathlib import Path
+
+from kernelopt.configs.settings import Settings
+from kernelopt.graph.batch.folder import Score
+from kernelopt.graph.batch.scoring import speedups
+from kernelopt.graph.workshop import side_by_side
+from kernelopt.records.gates import Submission
+from kernelopt.records.subject import Subject
+from kernelopt.tools.baselines import DEFAULT, EAGER, modes_for, time_baseline
+from kernelopt.tools.subject import readable, subject_of
+from kernelopt.tools.worker import JobFailed, Pool, using
+from kernelopt.verification.performance import gate_performance
+
+# Modes that come this close to the best so far, timed alone, are timed again beside the bundle.
+CLOSE = 1.1
+
+
+def _timed_alone(pool: Pool, subject: Subject, modes: list[str]) -> dict[str, float]:
+    def one(mode: str) -> float | None:
+        try:
+            return pool.call(
+                time_baseline, subject, mode, timeout_s=6 * pool.settings.timeout_s, trusted=True
+            )
+        except JobFailed:
+            return None
+
+    return {mode: ms for mode, ms in zip(modes, side_by_side(one, modes), strict=True) if ms}
+
+
+def with_baselines(score: Score, settings: Settings) -> Score:
+    result, subject = score.result, subject_of(settings)
+    missing = [
+        mode for mode in (EAGER, *modes_for(subject.device, settings.max_autotune)) if mode not in score.modes
+    ]
+    bundle = Path(settings.out or ".", "bundle")
+    workers = (
+        settings.workers if subject.device == "cuda" else settings.workers.model_copy(update={"count": 1})
+    )
+    with Pool(workers, readable=[bundle, *readable(subject)]) as pool, using(pool):
+        times = _timed_alone(pool, subject, missing)
+        known = result.latency_ms
+        default_ms = known.compile or times.get(DEFAULT)
+        if default_ms is None:
+            return score
+        best = {result.best_mode or DEFAULT: known.compile_best or default_ms}
+        close = [mode for mode in times if mode != EAGER and times[mode] < CLOSE * min(best.values())]
+        if close and result.status == "optimized" and known.optimized:
+            submission = Submission(subject=subject, bundle=str(bundle), baselines=close)
+            if speed := gate_performance(submission, settings.gates).speed:
+                times |= {
+                    mode: known.optimized * speed.speedup[mode] for mode in close if mode in speed.speedup
+                }
+    best |= {mode: times[mode] for mode in close}
+    best_mode = min(best, key=best.__getitem__)
+    latency = known.model_copy(
+        update={
+            "eager": known.eager or times.get(EAGER),
+            "compile": default_ms,
+            "compile_best": best[best_mode],
+            "optimized": known.optimized or default_ms,
+        }
+    )
+    changes = {"latency_ms": latency, "best_mode": best_mode, "over": speedups(result.speedup, latency)}
+    return score.model_copy(
+        update={"result": result.model_copy(update=changes), "modes": [*score.modes, *times]}
+    )

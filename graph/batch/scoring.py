@@ -1,0 +1,179 @@
+"""From runs to scores, and from scores to a summary. Nothing here reads or writes."""
+
+import csv
+import io
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from kernelopt.graph.batch.folder import Plan, Score
+from kernelopt.graph.batch.problems import Problem
+from kernelopt.records.batch import BatchSummary, ProblemResult, ProblemStatus, Scores, Speedups
+from kernelopt.records.patch import PATCH_KINDS
+from kernelopt.records.result import Latencies, RunResult
+from kernelopt.records.search import Usage
+
+FAST_P = (1.0, 1.1, 1.5, 2.0)
+
+
+def unscored(problem: Problem, status: ProblemStatus, error: str | None = None) -> ProblemResult:
+    return ProblemResult(
+        level=problem.level,
+        id=problem.id,
+        name=problem.name,
+        status=status,
+        error=error,
+        folder=f"runs/{problem.slug}",
+    )
+
+
+def speedups(speedup: float, latency: Latencies) -> Speedups:
+    """`speedup` is over default torch.compile. A baseline that has no time counts as equal to that."""
+
+    def over(other: float | None) -> float:
+        return speedup * other / latency.compile if other and latency.compile else speedup
+
+    return Speedups(
+        eager=over(latency.eager), compile=speedup, compile_best=min(speedup, over(latency.compile_best))
+    )
+
+
+def score_run(problem: Problem, run: RunResult) -> Score:
+    won = run.status == "optimized"
+    speedup = run.speedup if won else 1.0
+    patches = run.patches if won else []
+    fields = {
+        "speedup": speedup,
+        "speedup_low": run.speedup_low if won else 1.0,
+        "over": speedups(speedup, run.latency_ms),
+        "gain_by_kind": run.gain_by_kind if won else {},
+        "families": sorted({patch.family for patch in patches}),
+        "replaces_vendor": sorted({call for patch in patches for call in patch.replaces_vendor}),
+    }
+    copied = ("latency_ms", "best_mode", "proves_nothing", "failures_per_gate", "usage", "seconds", "device")
+    fields |= {name: getattr(run, name) for name in copied}
+    result = unscored(problem, run.status, run.error).model_copy(update=fields)
+    return Score(result=result, versions=run.versions, modes=list(run.baselines_ms))
+
+
+def _geomeans(results: Sequence[ProblemResult]) -> Speedups:
+    names = Speedups.model_fields if results else ()
+    return Speedups(
+        **{name: statistics.geometric_mean(getattr(each.over, name) for each in results) for name in names}
+    )
+
+
+def scores_of(results: Sequence[ProblemResult]) -> Scores:
+    ended = [result for result in results if result.status != "pending"]
+    won = [result for result in ended if result.status == "optimized"]
+    meaningful = [result for result in ended if not result.proves_nothing]
+    kinds = dict.fromkeys(kind for result in ended for kind in result.gain_by_kind)
+    return Scores(
+        count=len(ended),
+        optimized=len(won),
+        failed=sum(result.status == "failed" for result in ended),
+        geomean=_geomeans(ended),
+        geomean_meaningful=_geomeans(meaningful) if meaningful else None,
+        fast_p={f"{p:g}": sum(result.speedup > p for result in won) / len(ended) for p in FAST_P if ended},
+        gain_by_kind={
+            kind: statistics.geometric_mean(result.gain_by_kind.get(kind, 1.0) for result in ended)
+            for kind in kinds
+        },
+    )
+
+
+def total_usage(usages: Sequence[Usage]) -> Usage:
+    costs = [usage.cost_usd for usage in usages if usage.calls]
+    return Usage(
+        calls=sum(usage.calls for usage in usages),
+        input_tokens=sum(usage.input_tokens for usage in usages),
+        output_tokens=sum(usage.output_tokens for usage in usages),
+        cost_usd=sum(cost or 0.0 for cost in costs) if costs and None not in costs else None,
+        estimated=any(usage.estimated for usage in usages),
+    )
+
+
+def _notes(results: Sequence[ProblemResult], scores: Iterable[Score], devices: list[str]) -> Iterable[str]:
+    ended = [result for result in results if result.status != "pending"]
+    if len(ended) < len(results):
+        yield f"{len(results) - len(ended)} of {len(results)} problems have not ended, and are in no mean."
+    if untimed := [result.label for result in ended if result.latency_ms.compile is None]:
+        yield f"No baseline could be timed for {', '.join(untimed)}, so they count 1.00 against all three."
+    if plain := sum(bool(s.modes) and not any("max-autotune" in mode for mode in s.modes) for s in scores):
+        yield f"For {plain} problems the best mode leaves out max-autotune. `--best-modes` adds it."
+    if len(devices) > 1:
+        yield f"The problems ran on different devices: {', '.join(devices)}."
+
+
+def summarize(plan: Plan, scores: Mapping[str, Score]) -> BatchSummary:
+    results = [
+        scores[problem.slug].result if problem.slug in scores else unscored(problem, "pending")
+        for problem in plan.problems
+    ]
+    overall = scores_of(results)
+    levels = sorted({result.level for result in results if result.level is not None})
+    devices = sorted({result.device for result in results if result.device})
+    versions = sorted({pair for score in scores.values() for pair in score.versions.items()})
+    failures = sum((Counter(result.failures_per_gate) for result in results), Counter[int]())
+    return BatchSummary(
+        problems=results,
+        geomean=overall.geomean.compile,
+        overall=overall,
+        levels={
+            level: scores_of([result for result in results if result.level == level]) for level in levels
+        },
+        pending=len(results) - overall.count,
+        proves_nothing=[result.label for result in results if result.proves_nothing],
+        failures_per_gate=dict(sorted(failures.items())),
+        usage=total_usage([result.usage for result in results]),
+        settings=plan.settings.model_dump(mode="json", exclude={"out", "model"}),
+        memory=plan.memory,
+        devices=devices,
+        versions={name: ", ".join(value for key, value in versions if key == name) for name, _ in versions},
+        seconds=plan.seconds,
+        notes=list(_notes(results, scores.values(), devices)),
+    )
+
+
+def _cell(value: object) -> object:
+    """Text must not start like a formula, nor go on like one after `;`, where some spreadsheets split."""
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if not isinstance(value, str):
+        return value
+    text = " ".join("".join(letter if letter.isprintable() else " " for letter in value).split())
+    return re.sub(r'(^|;)(?=[ "]*[=+@-])', r"\1'", text)
+
+
+def _row(result: ProblemResult) -> dict[str, object]:
+    ended = result.status != "pending"
+    ratios = {
+        "speedup": result.speedup,
+        "speedup_low": result.speedup_low,
+        "speedup_over_eager": result.over.eager,
+        "speedup_over_best_mode": result.over.compile_best,
+        **{f"gain_{kind}": result.gain_by_kind.get(kind, 1.0) for kind in PATCH_KINDS},
+    }
+    return {
+        **result.model_dump(include={"level", "id", "name", "status"}),
+        **{name: ratio if ended else None for name, ratio in ratios.items()},
+        **{f"{name}_ms": ms for name, ms in result.latency_ms},
+        "best_mode": result.best_mode,
+        **{
+            name: ", ".join(getattr(result, name))
+            for name in ("families", "replaces_vendor", "proves_nothing")
+        },
+        **{f"gate_{gate}_failures": result.failures_per_gate.get(gate, 0) for gate in (1, 2, 3, 4)},
+        **result.usage.model_dump(include={"input_tokens", "output_tokens", "cost_usd"}),
+        "seconds": result.seconds,
+        "error": result.error,
+    }
+
+
+def table(summary: BatchSummary) -> str:
+    """The problems as CSV."""
+    rows = [_row(result) for result in summary.problems]
+    text = io.StringIO()
+    csv.writer(text).writerows([list(rows[0]), *(map(_cell, row.values()) for row in rows)])
+    return text.getvalue()

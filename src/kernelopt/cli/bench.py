@@ -1,0 +1,196 @@
+"""Optimizes a folder of models as one batch job."""
+
+import argparse
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from kernelopt.cli.options import add_run_options, given_flags, settings_from
+from kernelopt.cli.output import emit
+from kernelopt.errors import InputError
+
+if TYPE_CHECKING:
+    from kernelopt.graph.batch.folder import BatchFolder, Plan
+    from kernelopt.records.batch import BatchSummary, ProblemResult, Scores
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("batch")
+    source = group.add_mutually_exclusive_group(required=True)
+    source.add_argument(
+        "--kernelbench", "--models", metavar="DIR", help="KernelBench, or any folder of model files"
+    )
+    source.add_argument(
+        "--resume", metavar="DIR|ZIP", help="go on with a batch, from its folder or its resume.zip"
+    )
+    add = group.add_argument
+    add("--level", metavar="1,2", help="default: all")
+    add("--problems", metavar="5,10-20", help="numbers, ranges, steps (5-100:5) or file names (default: all)")
+    add(
+        "--jobs", type=int, metavar="N", help="problems at once (default: one per two cores; on Ray, per GPU)"
+    )
+    add("--ray", metavar="ADDRESS", help="run on this Ray cluster; `auto` finds a local one")
+    add("--best-modes", action="store_true", help="add the max-autotune baselines to problems that lack them")
+    add("--retry-failed", action="store_true", help="run failed problems again")
+    add_run_options(parser, model=False)
+
+
+def _device(wanted: str, cluster: dict[str, float] | None) -> str:
+    if wanted == "cpu":
+        return wanted
+    if cluster is None:
+        import torch
+
+    found = torch.cuda.is_available() if cluster is None else cluster.get("GPU", 0) >= 1
+    if wanted == "cuda" and not found:
+        place = "torch sees none" if cluster is None else "the Ray cluster has none"
+        raise InputError(f"This batch needs a CUDA GPU, and {place}. `kernelopt doctor` says why.")
+    return "cuda" if found else "cpu"
+
+
+def _open(arguments: argparse.Namespace) -> tuple["BatchFolder", "Plan", dict[str, float] | None]:
+    from kernelopt.configs.files import load_env
+    from kernelopt.graph.batch import cluster, opening
+    from kernelopt.graph.batch.folder import BatchFolder
+    from kernelopt.graph.batch.problems import find_problems
+
+    if arguments.jobs is not None and arguments.jobs < 1:
+        raise InputError("--jobs must be at least 1.")
+    if arguments.resume:
+        if arguments.level or arguments.problems or arguments.config:
+            raise InputError(
+                "A resumed batch keeps its problems and config. To add problems, use --kernelbench."
+            )
+        load_env()
+        folder, plan = opening.resumed(arguments.resume, given_flags(arguments))
+        settings = plan.settings
+    else:
+        settings = opening.with_absolute_paths(settings_from(arguments))
+        problems = find_problems(arguments.kernelbench, arguments.level, arguments.problems)
+    if arguments.ray and settings.memory.path:
+        raise InputError("Nodes share no SQLite file, so --memory can't go with --ray. Leave it out.")
+    resources = cluster.connect(arguments.ray) if arguments.ray else None
+    settings = settings.model_copy(update={"device": _device(settings.device, resources)})
+    if not arguments.resume:
+        folder = BatchFolder(settings.out or "runs/batch")
+        plan = opening.planned(folder, settings, problems)
+    return folder, plan, resources
+
+
+def _printable(text: str) -> str:
+    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+
+
+def _line(result: "ProblemResult") -> str:
+    ratios = (
+        f"{result.speedup:6.2f}× default {result.over.compile_best:6.2f}× best mode {result.seconds:5.0f} s"
+    )
+    detail = f"{result.error:.300}" if result.error else ", ".join(result.families)
+    name = f"{result.label} {result.name if result.name != result.id else ''}"
+    return (
+        f"{_printable(name):<36.36} {result.status:<9} {'' if result.error else ratios}  {_printable(detail)}"
+    )
+
+
+@contextmanager
+def _progress(
+    done: int, total: int
+) -> Iterator[tuple[Callable[[Any], None], Callable[["ProblemResult"], None]]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console, running = Console(stderr=True), {}
+    columns = (
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("", total=total, completed=done)
+
+        def started(problem: Any) -> None:
+            running[problem.label] = _printable(problem.label)
+            bar.update(task, description=" ".join(running.values()))
+
+        def ended(result: "ProblemResult") -> None:
+            running.pop(result.label, None)
+            bar.update(task, advance=1, description=" ".join(running.values()))
+            console.out(f"[{bar.tasks[0].completed:.0f}/{total}] {_line(result)}", highlight=False)
+
+        yield started, ended
+
+
+def _row(title: str, scores: "Scores") -> str:
+    mean = scores.geomean
+    shares = "".join(f"{share:9.0%}" for share in scores.fast_p.values())
+    counts = f"{scores.count:9}{scores.optimized:10}{scores.failed:7}"
+    return f"{title:<9}{counts}{mean.eager:8.2f}{mean.compile:9.2f}{mean.compile_best:11.2f}{shares}"
+
+
+def describe(summary: "BatchSummary") -> str:
+    overall, usage = summary.overall, summary.usage
+    heads = "".join(f"{'fast_' + p:>9}" for p in overall.fast_p)
+    lines = [
+        "Geometric mean speedup over eager, default torch.compile and its best mode",
+        f"{'':<9} problems optimized failed   eager  default  best mode{heads}",
+        *(_row(f"level {level}", scores) for level, scores in summary.levels.items() if scores.count),
+        _row("all", overall),
+    ]
+    if overall.gain_by_kind:
+        lines.append(
+            "Gain by patch kind: " + ", ".join(f"{k} {v:.2f}×" for k, v in overall.gain_by_kind.items())
+        )
+    if summary.proves_nothing:
+        rest = overall.geomean_meaningful
+        without = (
+            f" Without them: {rest.compile:.2f}× default, {rest.compile_best:.2f}× best mode." if rest else ""
+        )
+        lines.append(f"These prove nothing: {', '.join(summary.proves_nothing)}.{without}")
+    if usage.calls:
+        cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.2f}"
+        lines.append(f"LLM: {usage.calls} calls, {usage.input_tokens + usage.output_tokens:,} tokens{cost}")
+    return "\n".join([*lines, *map(_printable, summary.notes)])
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from kernelopt.graph.batch import job, opening
+    from kernelopt.graph.batch.cluster import RayRunners
+    from kernelopt.graph.batch.runners import LocalRunners, Runners
+    from kernelopt.report import write_batch_report
+
+    folder, plan, cluster = _open(arguments)
+    opening.check_shared_input(plan)
+    settings, again = plan.settings, f"Go on with: kernelopt bench --resume {folder.path}"
+    if not folder.exists:
+        folder.save_plan(plan)
+    with folder.locked():
+        batch = job.Batch(folder, plan, best_modes=arguments.best_modes)
+        if arguments.retry_failed:
+            batch.forget_failures()
+        total, count = len(plan.problems), len(batch.open_problems())
+        runners: Runners
+        if cluster is None:
+            runners = LocalRunners(
+                folder.path, max(1, min(count, arguments.jobs or job.local_jobs(settings.device)))
+            )
+            settings = job.sharing_cores(settings, runners.size)
+        else:
+            runners = RayRunners(folder.path, cluster, settings.device, arguments.jobs)
+        # A scheduler's time limit then leaves a current archive, as Ctrl-C does.
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            with _progress(total - count, total) as (started, ended):
+                summary = batch.run(runners, settings, started, ended)
+        except KeyboardInterrupt as interruption:
+            interruption.add_note(again)
+            raise
+        finally:
+            signal.signal(signal.SIGTERM, before)
+        report = write_batch_report(summary, folder.path)
+    emit(
+        arguments, summary, "\n".join([describe(summary), again if summary.pending else f"Report: {report}"])
+    )
+    # Waiting for replies is how a hand-off goes. Any other open problem is an outage.
+    return int(summary.pending > 0 and settings.llm.model != "handoff")

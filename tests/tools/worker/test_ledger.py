@@ -1,0 +1,59 @@
+import threading
+
+import pytest
+
+from kernelopt.tools import gpu
+from kernelopt.tools.worker import ledger
+
+
+def entries(job=(), next=(), worker=()):
+    return {"job": job, "next": next, "worker": worker}
+
+
+@pytest.mark.parametrize(
+    ("size", "held", "starts"),
+    [
+        (400, entries(job=[500]), True),
+        (600, entries(job=[500]), False),
+        (400, entries(job=[500], worker=[200]), False),
+        (5000, entries(worker=[200]), True),
+        (5000, entries(job=[0]), False),
+        (0, entries(job=[5000]), False),
+        (990, entries(job=[20, 20]), True),
+    ],
+)
+def test_the_next_job_waits_for_room(size, held, starts):
+    assert ledger.may_start(size, held, 1000) is starts
+
+
+@pytest.mark.parametrize(
+    ("size", "held", "overtakes"),
+    [
+        (20, entries(job=[600], next=[600]), True),
+        (100, entries(job=[600], next=[600]), False),
+        (20, entries(job=[30] * 4, next=[600]), False),
+        (20, entries(job=[600], next=[5000]), False),
+        (20, entries(job=[990]), False),
+    ],
+)
+def test_small_jobs_pass_a_waiting_one_without_starving_it(size, held, overtakes):
+    assert ledger.may_overtake(size, held, 1000) is overtakes
+
+
+def test_a_reservation_blocks_until_it_ends_and_a_dead_one_does_not(tmp_path, monkeypatch):
+    monkeypatch.setenv(gpu.LOCK_FOLDER, str(tmp_path))
+    monkeypatch.setattr(ledger, "capacity_bytes", lambda: 1000)
+    waited, entered = threading.Event(), threading.Event()
+
+    def second():
+        with ledger.reserve(600, check=waited.set):
+            entered.set()
+
+    thread = threading.Thread(target=second)
+    with ledger.reserve(600):
+        (next(tmp_path.glob("ledger-*")) / "job-900-dead").touch()
+        thread.start()
+        assert waited.wait(30)
+        assert not entered.is_set()
+    assert entered.wait(30)
+    thread.join()
