@@ -72,9 +72,9 @@ def side_by_side(subject: Subject, labels: list[str], bundle: str) -> Rows:
         built = build(subject)
         sets = input_sets(built.args, built.kwargs, subject.device)
         calls = {label: in_turn(contender(built, label, bundle), sets) for label in (*labels, OURS)}
-        single = timing.paired(calls, subject.device, rounds=41, block_ms=5, budget_s=0.4 * len(calls))
+        single = timing.paired(calls, subject.device, rounds=200, budget_s=0.4 * len(calls))
         bursts = {label: burst(call) for label, call in calls.items()}
-        many = timing.paired(bursts, subject.device, rounds=11, block_ms=5, budget_s=0.2 * len(calls))
+        many = timing.paired(bursts, subject.device, rounds=50, budget_s=0.2 * len(calls))
         reference = built.model(*built.args, **built.kwargs)
         errors = {
             label: (call() - reference).abs().max() / reference.abs().max() for label, call in calls.items()

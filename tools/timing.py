@@ -88,9 +88,9 @@ def interleaved(
     calls: Mapping[str, Call],
     device: Device,
     *,
-    rounds: int = 15,
-    block_ms: float = 2.0,
-    budget_s: float = 1.0,
+    rounds: int = 100,
+    block_ms: float = 0.25,
+    budget_s: float = 0.5,
     mark: Call = lambda: None,
 ) -> list[Sample]:
     """Rounds that each time a block of every call, in a new random order. `mark` runs around each block.
@@ -123,9 +123,9 @@ def paired(
     calls: Mapping[str, Call],
     device: Device,
     *,
-    rounds: int = 15,
-    block_ms: float = 2.0,
-    budget_s: float = 1.0,
+    rounds: int = 100,
+    block_ms: float = 0.25,
+    budget_s: float = 0.5,
 ) -> dict[str, list[float]]:
     """Milliseconds per call, with one value for each round of `interleaved`."""
     samples = interleaved(calls, device, rounds=rounds, block_ms=block_ms, budget_s=budget_s)

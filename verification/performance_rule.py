@@ -73,7 +73,11 @@ def bounded_speedup(
     """The speedup over default torch.compile, and the captures behind it. `more(n)` makes n further ones."""
     captures = [first]
     bounds = first.speedup_over(DEFAULT)
-    if bounds.low >= min_speedup * WIDE_MARGIN or bounds.high < min_speedup or bounds.middle < 1:
+    if (
+        bounds.low >= min_speedup * WIDE_MARGIN
+        or bounds.high < min_speedup
+        or bounds.middle < min_speedup / WIDE_MARGIN
+    ):
         return bounds, captures
     for total in STAGES[device]:
         captures += more(total - len(captures))

@@ -1,5 +1,6 @@
 """Tasks in runner processes on this machine, each of which keeps torch imported between problems."""
 
+import os
 import queue
 import subprocess
 import sys
@@ -61,8 +62,12 @@ class LocalRunners:
             with suppress(queue.Empty):
                 return self._idle.get_nowait()
             pipe = subprocess.PIPE
+            # Problems side by side fill the cores already.
+            environment = ({"TORCHINDUCTOR_COMPILE_THREADS": "2"} if self.size > 2 else {}) | os.environ
             self._started.append(
-                subprocess.Popen([*COMMAND, self.root], stdin=pipe, stdout=pipe, start_new_session=True)
+                subprocess.Popen(
+                    [*COMMAND, self.root], stdin=pipe, stdout=pipe, env=environment, start_new_session=True
+                )
             )
             return self._started[-1]
 

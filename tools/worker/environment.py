@@ -3,6 +3,7 @@
 import getpass
 import os
 import re
+import sys
 import tempfile
 from pathlib import Path
 
@@ -44,7 +45,9 @@ def worker_environment() -> dict[str, str]:
     defaults = {
         "TORCHINDUCTOR_CACHE_DIR": str(_inductor_cache()),
         # Inductor would start one compile process per core, in every worker.
-        "TORCHINDUCTOR_COMPILE_THREADS": str(min(6, max(1, cores() // 2))),
+        "TORCHINDUCTOR_COMPILE_THREADS": str(min(4, max(1, cores() // 2))),
+        # Its default helper process would import torch all over again.
+        "TORCHINDUCTOR_WORKER_START": "fork" if sys.platform == "linux" else "subprocess",
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
     fixed = {
