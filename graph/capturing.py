@@ -75,7 +75,7 @@ def capture(state: State, shop: Workshop) -> Update:
                 if mode != DEFAULT:
                     shop.baseline(mode)
         signature, measured = side_by_side(
-            lambda job: pool.call(*job, trusted=True), [(signature_of, subject), (measure, subject, [])]
+            lambda job: shop.plain_job(*job, trusted=True), [(signature_of,), (measure, [])]
         )
     except JobFailed as failure:
         raise KernelOptError(

@@ -129,7 +129,7 @@ class Bench:
         return timing.result()
 
     def _measure(self, patches: list[Patch], parent: Candidate, description: str) -> Candidate:
-        measured = self.shop.pool.call(measure, self.shop.subject, patches)
+        measured = self.shop.plain_job(measure, patches)
         applied = [patch for patch in patches if patch.id in measured.applied]
         candidate = Candidate(
             id=candidate_id(applied),
@@ -216,7 +216,7 @@ class Bench:
     def _times(self, target: Target, patches: list[Patch]) -> list[VariantTime]:
         timeout_s = self.shop.settings.workers.patch_timeout_s
         try:
-            return self.shop.pool.call(time_variants, self.shop.subject, target, patches, timeout_s=timeout_s)
+            return self.shop.plain_job(time_variants, target, patches, timeout_s=timeout_s)
         except JobFailed as failure:
             if len(patches) == 1:
                 return [
@@ -237,7 +237,7 @@ class Bench:
 def time_alone(shop: Workshop, target: Target) -> float | None:
     """Microseconds of one occurrence of the target, or None when it can't run alone."""
     try:
-        return shop.pool.call(time_original, shop.subject, target, trusted=True)
+        return shop.plain_job(time_original, target, trusted=True)
     except JobFailed:
         return None
 

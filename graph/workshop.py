@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from kernelopt.agents.playbook.roles import Playbook
 from kernelopt.configs.settings import Settings
@@ -94,14 +94,16 @@ class Workshop:
         share = (self.subjects.index(self.subject) + 1) / len(self.subjects)
         return self.settings.budget_s is not None and self.seconds() > self.settings.budget_s * share
 
+    def plain_job(self, job: Callable[..., R], *args: object, **options: Any) -> R:
+        """A job on the subject that holds no float64 copies, and so needs half of what a gate reserves."""
+        return self.pool.call(job, self.subject, *args, job_bytes=self.pool.job_bytes // 2, **options)
+
     def baseline(self, mode: str) -> Future[float]:
         """Starts compiling and timing one of torch.compile's modes, unless that is under way."""
         key = (self.subject.model_dump_json(), mode)
         if key not in self._baselines:
             timeout_s = self.settings.workers.timeout_s * (6 if "autotune" in mode else 1)
-            job = functools.partial(
-                self.pool.call, time_baseline, self.subject, mode, timeout_s=timeout_s, trusted=True
-            )
+            job = functools.partial(self.plain_job, time_baseline, mode, timeout_s=timeout_s, trusted=True)
             self._baselines[key] = self._background.submit(job)
         return self._baselines[key]
 

@@ -11,6 +11,7 @@ from kernelopt.errors import InputError
 _RULES: tuple[str, ...] = (
     "fold_batch_norm",
     "fused_convolution",
+    "retune_standalone",
     "retune",
     "rewrite_one_pass",
     "rewrite_split",

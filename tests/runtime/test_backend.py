@@ -76,3 +76,47 @@ def test_the_named_backend_keeps_instances_apart_and_warns_on_other_graphs(make_
     with pytest.warns(FallbackWarning, match="matches nothing"):
         result = torch.compile(nn.Flatten(), backend="kernelopt", options=options)(x)
     assert torch.equal(result, x.flatten(1))
+
+
+def test_a_deep_residual_chain_of_opaque_patches_compiles():
+    """Inductor's own way of meeting an unknown op takes time exponential in the depth."""
+
+    def chain(x):
+        for _ in range(40):
+            x = torch.atan2(x, x.flip(0))
+        return x
+
+    x = torch.rand(4)
+    index = GraphIndex(trace_model(chain, [x])[0])
+    region = index.cut([index.find("aten.atan2.default")[0].name]).region
+    source = "OPAQUE = True\n\n\ndef forward(x, y):\n    return x.atan2(y)\n"
+    patch = Patch(
+        kind="graph", fingerprint=region.fingerprint, region=region, source=source, description="", family=""
+    )
+    fast = stitch(chain, [patch])
+    torch.testing.assert_close(fast(x), chain(x))
+    assert fast.sources[0].count("= torch.ops.kernelopt.patch") == 40
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("layer", [nn.LSTM, nn.GRU])
+def test_a_recurrent_layer_is_one_node_of_one_graph(layer, device):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = layer(3, 4, num_layers=2, batch_first=True, bidirectional=True)
+
+        def forward(self, x):
+            return self.layer(x)[0].relu()
+
+    model, x = Model().to(device).eval(), torch.randn(2, 50, 3, device=device)
+    (graph,) = trace_model(model, [x])
+    assert len(GraphIndex(graph).find(f"aten.{layer.__name__.lower()}.input")) == 1
+    source = "REPLAY = True\n" if x.is_cuda else "EAGER = True\n"
+    fast = stitch(
+        model,
+        [Patch(kind="dispatch", fingerprint=graph.fingerprint, source=source, description="", family="")],
+    )
+    for value in (x, -x, 2 * x):
+        torch.testing.assert_close(fast(value), model(value))
+    assert len(fast.applied) == 1

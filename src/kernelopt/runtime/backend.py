@@ -15,6 +15,7 @@ from kernelopt.records.aten import GraphIndex
 from kernelopt.records.matching import match_patches
 from kernelopt.records.patch import Patch
 from kernelopt.records.sources import constants
+from kernelopt.runtime import recurrent
 from kernelopt.runtime import torch_internals as internals
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.runtime.calls import unverified_here
@@ -122,7 +123,8 @@ class Stitched:
         shared: Shared | None = None,
         dynamic: bool | None = False,
     ) -> None:
-        entry = entry_point(model)
+        self._layers = any(patch.kind != "kernel" for patch in patches) and recurrent.has_layers(model)
+        entry = entry_point(model, self._layers)
         self.backend = Backend(patches, shared, entry.__code__)
         self.applied, self.sources, self.modules = (
             self.backend.applied,
@@ -157,7 +159,12 @@ class Stitched:
     def _first_call(self, leaves: Sequence[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         # After a graph break, Dynamo counts every backend's code against the model's own functions.
         limits = internals.dynamo_settings(recompile_limit=1024, accumulated_recompile_limit=16384)
-        with self.backend.shared.lane.lock, limits, internals.backend_errors_unwrapped():
+        with (
+            self.backend.shared.lane.lock,
+            limits,
+            recurrent.tracing_layers(self._layers),
+            internals.backend_errors_unwrapped(),
+        ):
             result = self._compiled(*args, **kwargs)
             self._learn(leaves)
             self._warm = True

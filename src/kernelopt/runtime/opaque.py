@@ -6,6 +6,7 @@ import torch
 
 from kernelopt.runtime.patches import GraphPatch
 from kernelopt.runtime.regions import reference
+from kernelopt.runtime.torch_internals import call_as_is
 
 _library = torch.library.Library("kernelopt", "FRAGMENT")
 # An op can be defined only once in a process; it runs the latest load of its patch.
@@ -21,6 +22,7 @@ def custom_op(patch: GraphPatch) -> Callable[[list[torch.Tensor]], torch.Tensor]
         torch.library.register_fake(
             f"kernelopt::{name}", lambda inputs: _fake(_loaded[name], inputs), lib=_library
         )
+        call_as_is(getattr(torch.ops.kernelopt, name).default)
     _loaded[name] = patch
     op: Callable[[list[torch.Tensor]], torch.Tensor] = getattr(torch.ops.kernelopt, name).default
     return op

@@ -9,6 +9,7 @@ import torch
 from kernelopt.errors import PatchError
 from kernelopt.records.aten import GETITEM, Node, Region
 from kernelopt.records.matching import occurrences
+from kernelopt.runtime import standalone  # noqa: F401 (registers an op that a region may hold)
 
 __all__ = ["occurrences", "operation", "reference"]
 

@@ -128,6 +128,17 @@ def inductor_compile(
     return result
 
 
+def call_as_is(op: OpOverload) -> None:
+    """Tell Inductor to call this op, with exactly the traced strides.
+
+    It would do so unasked, but first prints the op's inputs with all their ancestors for a log line, which
+    takes hours in a residual network.
+    """
+    from torch._inductor.lowering import constrain_to_fake_tensors, make_fallback
+
+    make_fallback(op, layout_constraint=constrain_to_fake_tensors, warn=False)
+
+
 def without_autocast() -> contextlib.AbstractContextManager[Any]:
     return torch._C._DisableAutocast()
 

@@ -12,6 +12,7 @@ import torch
 from torch import fx
 
 from kernelopt.records.aten import CONSTANT, GETITEM, INPUT, AtenGraph, Node, TensorSpec, refs
+from kernelopt.runtime import recurrent
 from kernelopt.runtime import torch_internals as internals
 
 aten = torch.ops.aten
@@ -71,8 +72,9 @@ def trace_model(
             graphs.append(traced.graph)
         return module.forward
 
-    with torch.no_grad():
-        torch.compile(entry_point(model), backend=backend, dynamic=False)(*args, **(kwargs or {}))
+    layers = recurrent.has_layers(model)
+    with torch.no_grad(), recurrent.tracing_layers(layers):
+        torch.compile(entry_point(model, layers), backend=backend, dynamic=False)(*args, **(kwargs or {}))
     return graphs
 
 
@@ -89,7 +91,7 @@ def may_draw(module: fx.GraphModule) -> bool:
     return any(_DRAWS.search(str(node.target)) for node in module.graph.nodes if node.op.startswith("call"))
 
 
-def entry_point(model: Callable[..., Any]) -> Callable[..., Any]:
+def entry_point(model: Callable[..., Any], whole_layers: bool = False) -> Callable[..., Any]:
     """A function that calls the model and has a code object of its own.
 
     Dynamo keeps compiled code per code object, and runs eager in silence past eight entries on one.
@@ -98,7 +100,8 @@ def entry_point(model: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         return model(*args, **kwargs)
 
-    return types.FunctionType(call.__code__.replace(), call.__globals__, closure=call.__closure__)
+    entry: Any = recurrent.with_whole_layers(model) if whole_layers else call
+    return types.FunctionType(entry.__code__.replace(), entry.__globals__, closure=entry.__closure__)
 
 
 def _normalize(graph: fx.Graph) -> None:
@@ -162,7 +165,7 @@ def _operation(node: fx.Node) -> tuple[str, dict[str, Any]]:
     if not isinstance(node.target, internals.OpOverload):
         named = {f"arg{at}": value for at, value in enumerate(node.args)} | dict(node.kwargs)
         return getattr(node.target, "__name__", "call"), {key: _encode(value) for key, value in named.items()}
-    return str(node.target), {
+    return recurrent.ATEN_NAMES.get(str(node.target), str(node.target)), {
         argument.name: _encode(
             node.args[at] if at < len(node.args) else node.kwargs.get(argument.name, _default(argument))
         )

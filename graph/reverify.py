@@ -1,0 +1,100 @@
+"""Verifying a saved bundle again, on another card or torch version."""
+
+import contextlib
+import tempfile
+from pathlib import Path
+
+from kernelopt.configs.settings import Settings
+from kernelopt.errors import BundleError, InputError
+from kernelopt.records.bundle import Coverage, Evidence
+from kernelopt.records.gates import Submission, Verdict
+from kernelopt.records.subject import Subject
+from kernelopt.runtime.bundle import Bundle, read_bundle, save_bundle
+from kernelopt.tools.capture import measure, signature_of
+from kernelopt.tools.machine import describe
+from kernelopt.tools.subject import prefetch, readable, subject_of
+from kernelopt.tools.worker import JobFailed, Pool, using
+from kernelopt.verification.subgraph import gates_graph
+
+_SOURCES = {"model", "weights", "inputs"}
+
+
+def reverify(path: str | Path, settings: Settings) -> list[Verdict]:
+    """Runs the four gates at each shape that has patches. If all pass, the bundle gains this machine's evidence.
+
+    `settings` may name where the model, its weights and its inputs are now.
+    """
+    bundle = read_bundle(path)
+    manifest = bundle.manifest
+    covers = [coverage for coverage in [*manifest.covers, manifest.between] if coverage and coverage.patches]
+    if not covers:
+        raise InputError(f"{bundle.path} holds no patches, so there is nothing to verify.")
+    subjects = [_subject(coverage, settings) for coverage in covers]
+    prefetch(subjects[0])
+    with (
+        Pool(settings.workers, readable=readable(subjects[0])) as pool,
+        using(pool),
+        tempfile.TemporaryDirectory(dir=pool.scratch) as scratch,
+    ):
+        # Without its old evidence, which would make `load` refuse this machine.
+        bare = save_bundle(
+            Path(scratch, "bundle"), bundle.patches, manifest.model_copy(update={"evidence": []})
+        )
+        signature = pool.call(signature_of, subjects[0], trusted=True)
+        if signature.model.structure != manifest.model.structure:
+            raise BundleError(
+                f"{bundle.path} was made for another model than {subjects[0].model}. Name its own with --model."
+            )
+        verdicts = [
+            _verdict(pool, bundle, bare, coverage, subject, settings)
+            for coverage, subject in zip(covers, subjects, strict=True)
+        ]
+    if all(verdict.accepted for verdict in verdicts):
+        here = (signature.card, signature.torch)
+        evidence = [item for item in manifest.evidence if (item.device, item.torch) != here] + [
+            Evidence(
+                device=signature.card,
+                torch=signature.torch,
+                gates=verdict.gates,
+                latency_ms=verdict.speed.latency_ms if verdict.speed else {},
+            )
+            for verdict in verdicts
+        ]
+        save_bundle(bundle.path, bundle.patches, manifest.model_copy(update={"evidence": evidence}))
+    return verdicts
+
+
+def _subject(coverage: Coverage, settings: Settings) -> Subject:
+    if coverage.subject is None:
+        raise InputError("This bundle did not come from a run, so it doesn't say how to build its model.")
+    saved = coverage.subject
+    named = saved.model_dump(include=_SOURCES | {"device"}) | settings.model_dump(
+        include=_SOURCES, exclude_none=True
+    )
+    try:
+        found = subject_of(Settings(**named))
+    except InputError as error:
+        raise InputError(
+            f"{error} To name the model's files on this machine, use --model, --weights and --inputs."
+        ) from None
+    return saved.model_copy(update=found.model_dump(include=_SOURCES))
+
+
+def _verdict(
+    pool: Pool, bundle: Bundle, bare: Path, coverage: Coverage, subject: Subject, settings: Settings
+) -> Verdict:
+    patches = bundle.serving(coverage)
+    blocks = []
+    if any(patch.kind == "kernel" for patch in patches):
+        # The gates check a kernel patch against the kernel that this torch version generates.
+        others = [patch for patch in patches if patch.kind != "kernel"]
+        with contextlib.suppress(JobFailed):
+            blocks = pool.call(measure, subject, others).blocks
+    given = {
+        "submission": Submission(subject=subject, bundle=str(bare)),
+        "gate_settings": settings.gates,
+        "machine": pool.call(describe, subject.device, trusted=True),
+        "blocks": blocks,
+    }
+    verdict: Verdict = gates_graph.invoke(given)["verdict"]
+    return verdict

@@ -1,0 +1,31 @@
+"""Verifies a bundle again on this card and torch version."""
+
+import argparse
+
+from kernelopt.cli.output import emit
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bundle", metavar="BUNDLE", help="a bundle's folder, or the run folder that holds it")
+    parser.add_argument("--model", metavar="NAME|FILE.py", help="the bundle's model, if it has moved")
+    parser.add_argument("--weights", metavar="FILE", help="the weights to verify with")
+    parser.add_argument("--inputs", metavar="FILE", help="the inputs to verify with")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from kernelopt.cli.summary import gate_lines
+    from kernelopt.configs.loading import resolve
+    from kernelopt.graph.reverify import reverify
+
+    settings = resolve({key: getattr(arguments, key) for key in ("model", "weights", "inputs")})
+    verdicts = reverify(arguments.bundle, settings)
+    accepted = all(verdict.accepted for verdict in verdicts)
+    gates = [gate for verdict in verdicts for gate in verdict.gates]
+    heading = (
+        "Verified: the bundle now loads here."
+        if accepted
+        else "Rejected here, and left as it was. Optimize the model on this machine."
+    )
+    data = {"accepted": accepted, "gates": [gate.model_dump(mode="json") for gate in gates]}
+    emit(arguments, data, "\n".join([heading, *gate_lines(gates)]))
+    return 0 if accepted else 1
