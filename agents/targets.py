@@ -78,7 +78,7 @@ def region_target(region: Region, indexes: Sequence[GraphIndex], capture: Captur
 
 
 def graph_targets(capture: Capture) -> list[Target]:
-    """Each costly op with the cheap ones that follow it, and a small graph as a whole. Highest floor first."""
+    """Each costly op with the cheap ones after it, and a small graph as a whole. Highest floor first."""
     indexes = [GraphIndex(graph) for graph in capture.graphs]
     regions = {}
     for index in indexes:

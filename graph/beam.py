@@ -47,7 +47,7 @@ def beam(candidates: Sequence[Candidate], settings: SearchSettings) -> list[Cand
 
 
 def merged(capture: Capture, *layers: Sequence[Patch]) -> list[Patch]:
-    """Later patches replace earlier ones for the same target. Graph patches left with no match are dropped."""
+    """Later patches replace earlier ones for the same target. A graph patch with no match is dropped."""
     chosen: dict[tuple[str, ...], Patch] = {}
     for patch in (patch for layer in layers for patch in layer):
         # Dispatch patches of different families add up.

@@ -108,9 +108,8 @@ def survey(state: State, shop: Workshop) -> Update:
     require_card(state, shop)
     captured, best, kinds = state["capture"], best_of(state["candidates"]), brief(state, shop).kinds
     stage = state["stages"][0]
-    shop.say(
-        f"Round {state['round'] + 1}, {'LLM agents' if stage == 'llm' else f'playbook ({stage})'}, from {best.latency_ms:.3f} ms"
-    )
+    who = "LLM agents" if stage == "llm" else f"playbook ({stage})"
+    shop.say(f"Round {state['round'] + 1}, {who}, from {best.latency_ms:.3f} ms")
     kernels = kernel_targets(best)
     profiled = worthwhile(kernels, best.latency_ms) if stage != "graph" and shop.settings.use.ncu else []
     profile = Profile(kernels=best.metrics)
@@ -180,7 +179,8 @@ def _limits(shop: Workshop, captured: Capture) -> list[str]:
     """What this run can't do or leaves out."""
     settings, on_gpu = shop.settings, shop.subject.device == "cuda"
     limits = {
-        "This ran on the CPU: its timings are real, but no Triton kernel was timed, and there was no Nsight Compute and no CUDA graph.": not on_gpu,
+        "This ran on the CPU: its timings are real, but no Triton kernel was timed, "
+        "and there was no Nsight Compute and no CUDA graph.": not on_gpu,
         "Triton is not installed, so no Triton code could be checked.": not importlib.util.find_spec(
             "triton"
         ),

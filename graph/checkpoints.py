@@ -38,10 +38,9 @@ def _kinds(kind: type) -> Iterator[type]:
 
 
 def _keep_latest(database: sqlite3.Connection) -> None:
-    """Each checkpoint holds the whole state and only the last is resumed, so a folder travels without the rest."""
+    """Each checkpoint holds the whole state, and only the last is resumed."""
+    latest = "SELECT max(checkpoint_id) FROM checkpoints WHERE checkpoint_ns = ''"
     for table in ("writes", "checkpoints"):
-        database.execute(
-            f"DELETE FROM {table} WHERE checkpoint_id < (SELECT max(checkpoint_id) FROM checkpoints WHERE checkpoint_ns = '')"
-        )
+        database.execute(f"DELETE FROM {table} WHERE checkpoint_id < ({latest})")
     database.commit()
     database.execute("VACUUM")

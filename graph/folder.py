@@ -46,7 +46,7 @@ class RunFile(Record):
 
 
 def claim(settings: Settings, name: str) -> Path:
-    """Makes the folder of a new run. Without `--out` that is the first free one of runs/NAME, runs/NAME-2, ..."""
+    """Makes the folder of a new run. Without `--out`, the first free one of runs/NAME, runs/NAME-2, ..."""
     numbered = (Path("runs", name if count == 1 else f"{name}-{count}") for count in itertools.count(1))
     folder = (
         Path(settings.out).expanduser()
@@ -103,7 +103,8 @@ def read_run_file(folder: Path) -> RunFile:
         content = json.loads((folder / RUN_FILE).read_text("utf-8"))
         if content["format"] > RUN_FORMAT:
             raise InputError(
-                f"{folder} has run format {content['format']}, and this KernelOPT reads up to {RUN_FORMAT}. Upgrade KernelOPT."
+                f"{folder} has run format {content['format']}, "
+                f"and this KernelOPT reads up to {RUN_FORMAT}. Upgrade KernelOPT."
             )
         return RunFile.model_validate(content)
     except OSError:

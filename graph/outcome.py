@@ -77,7 +77,7 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
 
 
 def gain_by_kind(speed: Speed, patches: Sequence[Patch]) -> dict[str, float]:
-    """What each kind adds to those before it. The rival named after a kind holds that kind and the earlier ones."""
+    """What each kind adds to those before it. A kind's rival holds that kind and the earlier ones."""
     gains, earlier = {}, 1.0
     for kind in (kind for kind in KIND_ORDER if any(patch.kind == kind for patch in patches)):
         reached = speed.speedup[DEFAULT] / speed.speedup.get(kind, 1.0)

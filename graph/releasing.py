@@ -89,7 +89,7 @@ def release(state: State, shop: Workshop) -> Update:
 def _serve_between(
     state: State, shop: Workshop, manifest: Manifest, patches: list[Patch]
 ) -> tuple[Manifest, list[ShapeResult]]:
-    """The patches that are right for any size serve the sizes between, if they pass the gates at one of those."""
+    """Patches that are right for any size serve the sizes between, if they pass the gates at one."""
     largest = max(state["finished"], key=lambda one: one.result.latency_ms.compile or 0.0)
     general = [patch.id for patch in largest.patches if patch.kind == "graph" and patch.any_size]
     # An odd size shows tails that round sizes hide.

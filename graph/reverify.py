@@ -20,7 +20,7 @@ _SOURCES = {"model", "weights", "inputs"}
 
 
 def reverify(path: str | Path, settings: Settings) -> list[Verdict]:
-    """Runs the four gates at each shape that has patches. If all pass, the bundle gains this machine's evidence.
+    """Runs the four gates at each shape that has patches. If all pass, the bundle gains that evidence.
 
     `settings` may name where the model, its weights and its inputs are now.
     """
@@ -36,14 +36,12 @@ def reverify(path: str | Path, settings: Settings) -> list[Verdict]:
         using(pool),
         tempfile.TemporaryDirectory(dir=pool.scratch) as scratch,
     ):
-        # Without its old evidence, which would make `load` refuse this machine.
-        bare = save_bundle(
-            Path(scratch, "bundle"), bundle.patches, manifest.model_copy(update={"evidence": []})
-        )
+        bare = Path(scratch, "bundle")
         signature = pool.call(signature_of, subjects[0], trusted=True)
         if signature.model.structure != manifest.model.structure:
             raise BundleError(
-                f"{bundle.path} was made for another model than {subjects[0].model}. Name its own with --model."
+                f"{bundle.path} was made for another model than {subjects[0].model}. "
+                "Name its own with --model."
             )
         verdicts = [
             _verdict(pool, bundle, bare, coverage, subject, settings)
@@ -84,6 +82,10 @@ def _verdict(
     pool: Pool, bundle: Bundle, bare: Path, coverage: Coverage, subject: Subject, settings: Settings
 ) -> Verdict:
     patches = bundle.serving(coverage)
+    # With the model where it is now, and without the evidence that makes `load` refuse this machine.
+    moved, manifest = coverage.model_copy(update={"subject": subject}), bundle.manifest
+    changes = {"between": moved} if coverage is manifest.between else {"covers": [moved], "between": None}
+    save_bundle(bare, bundle.patches, manifest.model_copy(update={**changes, "evidence": []}))
     blocks = []
     if any(patch.kind == "kernel" for patch in patches):
         # The gates check a kernel patch against the kernel that this torch version generates.

@@ -39,7 +39,7 @@ class HandedOff(Exception):
 
 
 def run(settings: Settings, *, resume: bool = False, quiet: bool = False) -> RunResult:
-    """Optimizes `settings.model` into `settings.out`. With `resume`, goes on from that folder's checkpoint."""
+    """Optimizes `settings.model` into `settings.out`. With `resume`, goes on from its checkpoint."""
     with progress(quiet) as say:
         shop = _reopened(settings) if resume else new_workshop(settings)
         shop.say = say

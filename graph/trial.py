@@ -162,7 +162,7 @@ class Bench:
         if target.kind == "dispatch":
             return Choice(valid[0], [static[valid[0].id]])
         untimed = shop.subject.device == "cpu" and any(imports_triton(patch.source) for patch in valid)
-        # A lone patch that Inductor traces is fused with its neighbours, so only the whole model can judge it.
+        # Inductor fuses a traced patch with its neighbours, so only the whole model can judge a lone one.
         inline = target.kind == "graph" and len(valid) == 1 and not is_opaque(valid[0].source)
         ranked, times = (valid, []) if untimed or inline else self._ranked(target, valid)
         times += [
@@ -204,7 +204,7 @@ class Bench:
             time.model_copy(update={"original_us": original_us}) for time in self._times(target, patches)
         ]
         took = {time.patch: time.time_us for time in times if time.time_us is not None}
-        # The playbook's graph patches also carry a layout from layer to layer, which a slower one may be worth.
+        # The playbook's graph patches also carry a layout from layer to layer, which is worth a little.
         margin = 1.05 if target.kind == "graph" and patches[0].author == PLAYBOOK else _MARGIN
         faster = [
             patch
@@ -251,5 +251,8 @@ def _why_none(times: list[VariantTime]) -> str | None:
     timed = [time for time in times if time.time_us is not None and time.original_us is not None]
     if timed:
         best = min(timed, key=lambda time: time.time_us or 0.0)
-        return f"It is not faster: {best.time_us:.1f} us at best ({best.label}), and the original takes {best.original_us:.1f} us."
+        return (
+            f"It is not faster: {best.time_us:.1f} us at best ({best.label}), "
+            f"and the original takes {best.original_us:.1f} us."
+        )
     return next((time.error for time in times if time.error), None)

@@ -36,7 +36,8 @@ def baselines(state: State, shop: Workshop) -> Update:
             times[mode] = timing.result()
         except JobFailed as failure:
             notes.append(
-                f"torch.compile's {mode} mode failed ({failure.cause}), so it is no baseline: {failure.message[:200]}"
+                f"torch.compile's {mode} mode failed ({failure.cause}), so it is no baseline: "
+                f"{failure.message[:200]}"
             )
     if state["stopped"]:
         notes.append(f"The search stopped early: {state['stopped']}.")
@@ -52,7 +53,7 @@ def baselines(state: State, shop: Workshop) -> Update:
 
 
 def verify(state: State) -> Update:
-    """The four gates judge the first finalist as a saved bundle. A failure drops the guilty patches, or it."""
+    """The gates judge the first finalist as a saved bundle. A failure drops it, or its guilty patches."""
     shop = workshop_of(state)
     patches, *waiting = state["finalists"]
     with using(shop.pool), tempfile.TemporaryDirectory(dir=shop.folder, prefix=".finalist-") as scratch:

@@ -24,7 +24,7 @@ _VENDOR_OPS = ("convolution", "mm.", "attention", "lstm", "gru")
 
 
 def time_original(subject: Subject, target: Target) -> float:
-    """Microseconds of one occurrence. A region takes the faster of eager and, where it could differ much, Inductor."""
+    """Microseconds of one occurrence. A region with no vendor call takes the faster of eager and Inductor."""
     with running(subject), without_autocast():
         inputs = _inputs(target, subject.device)
         if target.block:

@@ -1,4 +1,4 @@
-"""`python -m graph.run` outside the checkout. This folder has no `__init__.py`, so it hides no other `graph`."""
+"""`python -m graph.run` outside the checkout. With no `__init__.py`, this hides no other `graph`."""
 
 import sys
 

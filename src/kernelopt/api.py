@@ -23,7 +23,7 @@ from kernelopt.tools.subject import stash
 
 @dataclass
 class Optimized:
-    """`model` stands in for the one that was given. `result` has all figures, and `folder` the run's files."""
+    """`model` stands in for the one that was given. `result` has the figures, `folder` the files."""
 
     model: torch.nn.Module
     result: RunResult

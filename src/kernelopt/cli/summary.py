@@ -67,7 +67,8 @@ def _timings(result: RunResult) -> list[str]:
 
 def _shapes(result: RunResult) -> list[str]:
     return [
-        f"  {' '.join(f'{name}={size}' for name, size in shape.sizes.items())}: {shape.status}, {shape.speedup:.2f}x"
+        f"  {' '.join(f'{name}={size}' for name, size in shape.sizes.items())}: "
+        f"{shape.status}, {shape.speedup:.2f}x"
         for shape in result.shapes
     ]
 

@@ -1,4 +1,4 @@
-"""LSTM and GRU layers as single nodes. Dynamo breaks its graph at them, and PyTorch would unroll each step."""
+"""LSTM and GRU layers as single nodes. Dynamo would break its graph at them, or unroll each step."""
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +8,10 @@ import torch
 
 from kernelopt.runtime import torch_internals as internals
 
-_OPTIONS = "Tensor[] params, bool has_biases, int num_layers, float dropout, bool train, bool bidirectional, bool batch_first"
+_OPTIONS = (
+    "Tensor[] params, bool has_biases, int num_layers, float dropout, "
+    "bool train, bool bidirectional, bool batch_first"
+)
 _library = torch.library.Library("kernelopt", "FRAGMENT")
 _library.define(f"lstm(Tensor input, Tensor[] hx, {_OPTIONS}) -> (Tensor, Tensor, Tensor)")
 _library.define(f"gru(Tensor input, Tensor hx, {_OPTIONS}) -> (Tensor, Tensor)")

@@ -1,0 +1,183 @@
+"""Whole runs on the CPU. The model sums after a large matmul, so the gain is far beyond any timing noise."""
+
+import json
+import shutil
+
+import pytest
+import torch
+
+import kernelopt
+from kernelopt.cli.main import main
+from kernelopt.errors import UncoveredCallError
+from kernelopt.graph import verifying
+from kernelopt.records.result import RunResult
+from kernelopt.runtime.bundle import read_bundle, save_bundle
+from kernelopt.runtime.loading import applied, router_of
+from kernelopt.runtime.patches import load_source
+
+MODEL = """
+import torch
+
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = torch.nn.Linear(512, 2048)
+
+    def forward(self, x):
+        return self.linear(x).sum(1)
+
+
+def get_inputs():
+    return [torch.randn(256, 512)]
+
+
+def get_init_inputs():
+    return []
+"""
+QUICK = ["--device", "cpu", "--effort", "quick", "--sandbox", "off", "--no-memory"]
+
+
+def command(*words):
+    return main([str(word) for word in words])
+
+
+def model_file(folder, text=MODEL):
+    path = folder / "model.py"
+    path.write_text(text)
+    return path
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """A run that was interrupted on its way to the gates, then resumed from a copy of its folder."""
+    root = tmp_path_factory.mktemp("run")
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(verifying, "_submission", interrupted)
+        assert command("run", "--model", model_file(root), "--out", root / "first", *QUICK) == 130
+    assert not (root / "first" / "result.json").exists()
+    searched = (root / "first" / "candidates.jsonl").read_text()
+    folder = shutil.copytree(root / "first", root / "moved")
+    assert command("run", "--resume", folder) == 0
+    assert (folder / "candidates.jsonl").read_text() == searched
+    return folder
+
+
+def test_a_run_releases_a_verified_bundle(finished):
+    result = RunResult.model_validate_json((finished / "result.json").read_text())
+    assert result.status == "optimized"
+    assert [gate.status for gate in result.gates] == ["passed"] * 4
+    assert result.speedup >= result.speedup_low > 1.01
+    assert {(patch.kind, patch.author) for patch in result.patches} >= {("graph", "playbook")}
+    assert any("no Triton kernel was timed" in note for note in result.notes)
+    assert (finished / "report.html").exists()
+    model, x = load_source(MODEL).Model().eval(), torch.randn(256, 512)
+    fast = kernelopt.load(model, finished / "bundle", strict=True)
+    with torch.no_grad():
+        torch.testing.assert_close(fast(x), model(x), rtol=1e-4, atol=1e-3)
+    assert applied(fast) == {patch.id for patch in result.patches}
+
+
+def test_a_finished_run_prints_its_result_again(finished, capsys):
+    assert command("run", "--resume", finished, "--json") == 0
+    assert json.loads(capsys.readouterr().out) == json.loads((finished / "result.json").read_text())
+
+
+def test_one_command_verifies_a_bundle_from_another_machine(finished, tmp_path):
+    saved = read_bundle(finished)
+    foreign = [evidence.model_copy(update={"torch": "2.0.0"}) for evidence in saved.manifest.evidence]
+    bundle = save_bundle(
+        tmp_path / "bundle", saved.patches, saved.manifest.model_copy(update={"evidence": foreign})
+    )
+    model, x = load_source(MODEL).Model().eval(), torch.randn(256, 512)
+    with torch.no_grad():
+        with pytest.raises(UncoveredCallError, match="reverify"):
+            kernelopt.load(model, bundle, strict=True)(x)
+        assert command("reverify", bundle, "--model", model_file(tmp_path)) == 0
+        torch.testing.assert_close(
+            kernelopt.load(model, bundle, strict=True)(x), model(x), rtol=1e-4, atol=1e-3
+        )
+
+
+def test_optimize_covers_several_shapes_and_the_sizes_between(tmp_path):
+    class Local(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear = torch.nn.Linear(512, 2048)
+
+        def forward(self, x, *, shift):
+            return {"total": self.linear(x).sum(1), "shift": shift}
+
+    model = Local().eval()
+    options = {
+        "shapes": {"batch": [128, 256]},
+        "effort": "quick",
+        "use.memory": False,
+        "workers.sandbox": "off",
+    }
+    result = kernelopt.optimize(model, torch.randn(128, 512), {"shift": 3}, quiet=True, **options)
+    assert [(shape.sizes["batch"], shape.status) for shape in result.result.shapes] == [
+        (size, "optimized") for size in (128, 256, 193)
+    ]
+    fast = kernelopt.load(model, result.save(tmp_path / "saved"), strict=True)
+    with torch.no_grad():
+        for size in (128, 150, 201, 255):
+            x = torch.randn(size, 512)
+            torch.testing.assert_close(fast(x, shift=3), model(x, shift=3), rtol=1e-4, atol=1e-3)
+        with pytest.raises(UncoveredCallError):
+            fast(torch.randn(257, 512), shift=3)
+    router = router_of(fast)
+    assert router.served == {"patched": 1, "between": 3, "fallback": 0}
+    assert router.stitched[None].backend.graphs == 1
+    assert router.stitched[None].applied
+
+
+def test_nothing_to_gain_is_unchanged_and_exit_0(tmp_path, capsys):
+    plain = model_file(tmp_path, MODEL.replace(".sum(1)", ""))
+    assert (
+        command("run", "--model", plain, "--out", tmp_path / "run", "--patches", "kernel", "--json", *QUICK)
+        == 0
+    )
+    result = json.loads(capsys.readouterr().out)
+    assert (result["status"], result["speedup"], result["patches"]) == ("unchanged", 1.0, [])
+    assert {gate["status"] for gate in result["gates"]} == {"skipped"}
+    assert result["recommended"] in result["baselines_ms"]
+    assert read_bundle(tmp_path / "run").patches == []
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("import no_such_module\n", "no_such_module"),
+        (MODEL.replace("class Model", "class Net"), "Model"),
+        (MODEL.replace("randn(256, 512)", "randn(256, 7)"), "eager"),
+    ],
+    ids=["import", "no Model", "fails in eager"],
+)
+def test_a_bad_model_gets_one_message_and_leaves_no_run(tmp_path, capsys, text, message):
+    assert command("run", "--model", model_file(tmp_path, text), "--out", tmp_path / "run", *QUICK) == 2
+    printed = capsys.readouterr().err
+    assert message in printed.partition("error: ")[2]
+    assert "Traceback" not in printed
+    assert not (tmp_path / "run").exists()
+
+
+def test_bad_flags_get_one_message_and_overwrite_nothing(finished, tmp_path, capsys):
+    before = {path: path.read_bytes() for path in finished.rglob("*") if path.is_file()}
+    cases = {
+        "resnet50": ["--model", "resnet5O"],
+        "holds another run": ["--model", "resnet18", "--out", finished],
+        "holds no run": ["--resume", tmp_path],
+        "can't change precision": ["--resume", finished, "--precision", "tf32"],
+        "is not the model": ["--resume", finished, "--model", model_file(tmp_path, MODEL + "# edited")],
+        "Did you mean 'retune'": ["--model", "resnet18", "--rules", "retuen", "--out", tmp_path / "new"],
+    }
+    for message, words in cases.items():
+        assert command("run", *words) == 2
+        assert message in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in finished.rglob("*") if path.is_file()} == before
+    assert not (tmp_path / "new").exists()

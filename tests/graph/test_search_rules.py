@@ -1,0 +1,137 @@
+"""The search's decisions, as pure functions."""
+
+import pytest
+
+from kernelopt.configs.settings import SearchSettings
+from kernelopt.graph import meltdown
+from kernelopt.graph.beam import beam, best_of, candidate_id, combinations, merged
+from kernelopt.graph.build import graph
+from kernelopt.graph.outcome import gain_by_kind
+from kernelopt.graph.verifying import next_finalists
+from kernelopt.records.aten import AtenGraph, GraphIndex, Node, TensorSpec
+from kernelopt.records.gates import GateResult, Speed, Verdict
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Capture
+from kernelopt.records.search import Candidate, Plan, Target
+from kernelopt.records.subject import Machine
+
+SHARPER, PLAIN = SearchSettings(), SearchSettings(sharper=False)
+VALUE = TensorSpec(shape=(4,), stride=(1,), dtype="float32")
+CHAIN = AtenGraph(
+    nodes=[
+        Node(name="x", op="input", value=VALUE),
+        *(
+            Node(name=op, op=f"aten.{op}.default", args={"self": {"ref": source}}, value=VALUE)
+            for source, op in [("x", "sin"), ("sin", "cos"), ("cos", "exp")]
+        ),
+    ],
+    outputs=["exp"],
+)
+CAPTURE = Capture(machine=Machine(device="cpu", name="cpu"), graphs=[CHAIN], eager_ms=1.0)
+
+
+def candidate(name, ms, visits=0, **more):
+    return Candidate(id=name, latency_ms=ms, visits=visits, description=name, **more)
+
+
+def patch(*nodes, family="f", kind="graph"):
+    region = GraphIndex(CHAIN).cut(nodes).region
+    return Patch(
+        kind=kind,
+        fingerprint=region.fingerprint,
+        region=region if kind == "graph" else None,
+        source=family,
+        description="",
+        family=family,
+    )
+
+
+def plan(family, approach, target):
+    return Plan(
+        kind="kernel",
+        family=family,
+        approach=approach,
+        targets=[Target(kind="kernel", fingerprint=target, title=target)],
+    )
+
+
+def test_a_few_percent_outrank_a_few_visits_only_when_gains_are_scaled():
+    candidates = [candidate("baseline", 1.0, 4), candidate("good", 0.96, 6), candidate("poor", 0.999, 3)]
+    assert [one.id for one in beam(candidates, PLAIN)] == ["poor", "baseline", "good"]
+    assert [one.id for one in beam(candidates, SHARPER)] == ["good", "poor", "baseline"]
+
+
+def test_the_best_candidate_is_never_lost_and_a_vetoed_one_never_kept():
+    candidates = [
+        candidate("baseline", 1.0),
+        candidate("best", 0.9, 500),
+        candidate("vetoed", 0.1, vetoed=True),
+    ]
+    candidates += [candidate(f"new{at}", 0.95) for at in range(4)]
+    assert best_of(candidates).id == "best"
+    assert "best" not in [one.id for one in beam(candidates, PLAIN)]
+    assert [one.id for one in beam(candidates, SHARPER)] == ["new0", "new1", "new2", "best"]
+
+
+def test_equal_sets_of_patches_are_one_candidate():
+    first, second = patch("sin"), patch("cos")
+    assert candidate_id([first, second]) == candidate_id([second, first]) != candidate_id([first])
+
+
+def test_a_later_patch_takes_over_what_it_overlaps():
+    sin, exp, both = patch("sin", family="a"), patch("exp", family="a"), patch("sin", "cos", family="b")
+    assert merged(CAPTURE, [sin, exp], [both]) == [exp, both]
+    assert merged(CAPTURE, [both], [sin]) == [sin]
+
+
+def test_winners_on_separate_targets_are_combined_and_yield_to_the_best():
+    best = candidate("best", 0.5, patches=[patch("sin", "cos", family="best")])
+    best = best.model_copy(update={"id": candidate_id(best.patches)})
+    rival, separate = patch("cos", family="rival"), patch("exp", family="separate")
+    assert combinations(CAPTURE, best, [best.patches, [rival], [separate]]) == [[separate, *best.patches]]
+
+
+@pytest.mark.parametrize(
+    ("plans", "plain", "sharper"),
+    [
+        ([plan("tiling", "Bigger tiles!", "k")] * 4, False, False),
+        ([plan("tiling", "Bigger tiles!", "k"), plan("tiling", "bigger TILES", "k")] * 3, True, True),
+        ([plan("tiling", f"BLOCK {2**size}", "k") for size in range(6)], False, True),
+        ([plan(f"name {at}", "bigger tiles", "k") for at in range(6)], True, True),
+        ([plan("tiling", "bigger tiles", f"layer{at}") for at in range(6)], True, False),
+        ([plan(word, word, "k") for word in ("tiling", "fusion", "splitting") * 2], False, False),
+    ],
+    ids=["too few", "one wording", "one family", "renamed", "six layers", "three ideas"],
+)
+def test_meltdown(plans, plain, sharper):
+    assert bool(meltdown.repeated(plans, PLAIN)) == plain
+    banned = meltdown.repeated(plans, SHARPER)
+    assert bool(banned) == sharper == meltdown.is_banned(plans[-1], banned)
+
+
+def test_a_failed_finalist_loses_its_guilty_patch_or_gives_way():
+    good, bad, other = patch("sin"), patch("cos"), patch("exp")
+
+    def verdict(index, speed=None, **more):
+        return Verdict(accepted=False, gates=[GateResult.of(index, "failed", "", **more)], speed=speed)
+
+    assert next_finalists(verdict(2, guilty=[bad.id]), [good, bad], [[bad], [other]], 1.01) == [
+        [good],
+        [other],
+    ]
+    assert next_finalists(verdict(3), [good, bad], [[other]], 1.01) == [[other]]
+    slow = Speed(latency_ms={}, speedup_low={"default": 1.0})
+    assert next_finalists(verdict(4, slow), [good, bad], [[other]], 1.01) == []
+
+
+def test_a_cuda_graphs_gain_is_not_counted_for_a_kernel():
+    speed = Speed(latency_ms={}, speedup={"default": 6.0, "dispatch": 1.5, "graph": 1.2})
+    patches = [patch("sin", kind=kind) for kind in ("kernel", "graph", "dispatch")]
+    assert gain_by_kind(speed, patches) == pytest.approx({"dispatch": 4.0, "graph": 1.25, "kernel": 1.2})
+
+
+def test_the_drawing_shows_the_roles_the_meltdown_edge_and_the_gates():
+    drawing = graph.get_graph(xray=True)
+    assert {"analyzer", "profiler", "planner", "coder", "reviewer"} <= set(drawing.nodes)
+    assert ("meltdown", "replan") in [(edge.data, edge.target) for edge in drawing.edges]
+    assert len([name for name in drawing.nodes if name.startswith("verify:") and "__" not in name]) >= 4
