@@ -1,0 +1,57 @@
+import pytest
+import torch
+from torch import nn
+
+from kernelopt.errors import InputError
+from kernelopt.runtime.torch_internals import dynamo_settings, reset_dynamo
+from kernelopt.tools.baselines import MODES, baseline, modes_for
+
+
+class Scaled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(4, 4, bias=False)
+
+    def forward(self, x):
+        return self.layer(x), torch.compiler.is_compiling()
+
+
+@pytest.fixture(autouse=True)
+def fresh_dynamo():
+    reset_dynamo()
+    with torch.no_grad():
+        yield
+    reset_dynamo()
+
+
+def test_modes_that_differ_on_the_device():
+    assert modes_for("cuda", True) == list(MODES)
+    assert len(MODES) == 6
+    assert modes_for("cpu", False) == ["default", "default+freezing"]
+
+
+def test_an_unknown_mode_is_refused_with_the_known_ones():
+    with pytest.raises(InputError, match="reduce-overhead"):
+        baseline(Scaled(), "fast")
+
+
+def test_modes_of_one_model_all_compile_and_only_freezing_freezes():
+    model, x = Scaled().eval(), torch.ones(2, 4)
+    before = model(x)[0]
+    with dynamo_settings(recompile_limit=1):
+        calls = {mode: baseline(model, mode) for mode in ("default+freezing", "default")}
+        assert [call(x)[1] for call in (*calls.values(), *calls.values())] == [True] * 4
+        model.layer.weight.data = 2 * model.layer.weight.data
+        torch.testing.assert_close(calls["default"](x)[0], 2 * before)
+        torch.testing.assert_close(calls["default+freezing"](x)[0], before)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("mode", ["reduce-overhead", "reduce-overhead+freezing"])
+def test_cuda_graph_modes_replay(mode):
+    call, x = baseline(Scaled().cuda().eval(), mode), torch.ones(2, 4, device="cuda")
+    for _ in range(3):
+        call(x)
+    with torch.profiler.profile() as trace:
+        call(x)
+    assert any("cudaGraphLaunch" in event.name for event in trace.events())

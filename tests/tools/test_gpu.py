@@ -1,0 +1,104 @@
+import fcntl
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from kernelopt.tools import gpu
+
+
+@pytest.fixture(autouse=True)
+def own_locks(tmp_path, monkeypatch):
+    monkeypatch.setenv(gpu.LOCK_FOLDER, str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+def state(card="0"):
+    for mode, name in ((fcntl.LOCK_EX, "free"), (fcntl.LOCK_SH, "shared")):
+        with gpu.lock_file(gpu.lock_folder() / f"gpu-{card}.lock") as descriptor:
+            try:
+                fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            return name
+    return "exclusive"
+
+
+def test_nested_locks_come_back_as_they_were():
+    with gpu.shared():
+        assert state() == "shared"
+        with gpu.exclusive(), gpu.shared(), gpu.exclusive():
+            assert state() == "exclusive"
+        assert state() == "shared"
+        with pytest.raises(ZeroDivisionError), gpu.exclusive():
+            raise ZeroDivisionError
+        assert state() == "shared"
+    assert state() == "free"
+
+
+def test_each_card_has_its_own_lock(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,0")
+    with gpu.exclusive():
+        assert (state("3"), state("0")) == ("exclusive", "free")
+
+
+def test_a_waiting_timing_goes_before_later_untimed_work():
+    order = []
+
+    def take(lock, name):
+        with lock():
+            order.append(name)
+
+    threads = [
+        threading.Thread(target=take, args=pair) for pair in ((gpu.exclusive, "timing"), (gpu.shared, "work"))
+    ]
+    with gpu.shared():
+        threads[0].start()
+        while not gpu.is_locked(gpu.lock_folder() / "gpu-0.turnstile"):
+            time.sleep(0.01)
+        threads[1].start()
+        threads[1].join(0.2)
+        assert order == []
+    for thread in threads:
+        thread.join()
+    assert order == ["timing", "work"]
+
+
+def test_two_shared_holders_can_both_go_on_to_time():
+    together, timed = threading.Barrier(2), []
+
+    def upgrade():
+        with gpu.shared():
+            together.wait()
+            with gpu.exclusive():
+                timed.append(state())
+
+    threads = [threading.Thread(target=upgrade, daemon=True) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(30)
+    assert timed == ["exclusive"] * 2
+
+
+HOLDER = """
+import os, sys
+from kernelopt.tools import gpu
+with gpu.exclusive():
+    if os.fork() == 0:
+        print("held", flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_killed_holder_frees_the_lock_even_if_its_fork_lives():
+    with subprocess.Popen(
+        [sys.executable, "-c", HOLDER], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
+        assert holder.stdout.readline() == b"held\n"
+        assert state() == "exclusive"
+        holder.kill()
+        holder.wait()
+        assert state() == "free"

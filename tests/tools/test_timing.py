@@ -1,0 +1,80 @@
+import gc
+
+import pytest
+import torch
+
+from kernelopt.tools import gpu, timing
+
+
+class Clock:
+    """Time passes only in the calls that are timed."""
+
+    def __init__(self):
+        self.now = 0.0
+
+    def call(self, ms, first_ms=5000):
+        durations = iter([first_ms])
+
+        def run():
+            self.now += next(durations, ms) / 1e3
+
+        return run
+
+
+@pytest.fixture
+def clock(monkeypatch, tmp_path):
+    clock = Clock()
+    monkeypatch.setenv(gpu.LOCK_FOLDER, str(tmp_path))
+    monkeypatch.setattr(timing, "perf_counter", lambda: clock.now)
+    return clock
+
+
+def test_the_compiling_call_is_neither_timed_nor_locked(clock, tmp_path):
+    inner, locked = clock.call(30), []
+
+    def call():
+        locked.append(gpu.is_locked(tmp_path / f"gpu-{gpu.device_key()}.lock"))
+        inner()
+
+    assert timing.latency_ms(call, "cpu") == pytest.approx(30)
+    assert locked == [False] + [True] * (len(locked) - 1)
+    assert gc.isenabled()
+
+
+def test_every_round_times_every_call_in_a_changing_order(clock):
+    samples = timing.interleaved({"a": clock.call(0.1), "b": clock.call(7)}, "cpu", rounds=40, budget_s=9)
+    rounds = {(one.label, two.label) for one, two in zip(samples[::2], samples[1::2], strict=True)}
+    assert rounds == {("a", "b"), ("b", "a")}
+    assert {(sample.label, round(sample.ms, 6)) for sample in samples} == {("a", 0.1), ("b", 7)}
+
+
+def test_slow_calls_get_the_fewest_rounds(clock):
+    assert timing.paired({"a": clock.call(900)}, "cpu") == {"a": pytest.approx([900] * timing.MIN_ROUNDS)}
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_kernel_times_count_launches_per_call(device):
+    x = torch.ones(1000, device=device)
+    kernels = timing.kernel_times(lambda: x.sin().sin().cos(), device)
+    launches = {name: sum(k.launches for k in kernels if name in k.name) for name in ("sin", "cos")}
+    assert launches == {"sin": 2, "cos": 1}
+
+
+@pytest.mark.gpu
+def test_work_on_a_side_stream_is_waited_for():
+    x, side, done = torch.ones(4096, 4096, device="cuda"), torch.cuda.Stream(), torch.cuda.Event()
+
+    def call():
+        with torch.cuda.stream(side):
+            x @ x
+            done.record()
+
+    timing.mean_ms(call, timing.synchronizer("cuda"))
+    assert done.query()
+
+
+@pytest.mark.gpu
+def test_isolated_timing_really_runs_the_kernel():
+    count = torch.zeros(1, device="cuda")
+    assert timing.isolated_us(count.add_, (1,), "cuda") > 0
+    assert count.item() > 6
