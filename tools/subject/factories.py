@@ -35,7 +35,7 @@ def absolute_factory(text: str) -> str:
     spec = importlib.util.find_spec(top)
     places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
     if not places or not places[0]:
-        near = suggestion(f"{top}:", ["timm:", "hf:"])
+        near = suggestion(f"{top}:", ["timm:", "hf:", "kernel:"])
         raise InputError(f"There is no module '{top}' in this folder or among the installed packages.{near}")
     return f"{module}{ROOT_MARK}{Path(places[0]).parent}:{factory}"
 

@@ -13,10 +13,16 @@ from kernelopt.tools.subject.factories import Factory, absolute_factory
 from kernelopt.tools.subject.files import ModelFile
 from kernelopt.tools.subject.huggingface import HuggingFace, absolute_hf
 from kernelopt.tools.subject.source import Source, suggestion
+from kernelopt.tools.subject.standalone import Standalone, split
 from kernelopt.tools.subject.stashed import PREFIX, Stashed
 from kernelopt.tools.subject.vision import Timm, Torchvision
 
-_PREFIXES: dict[str, type[Source]] = {"timm:": Timm, "hf:": HuggingFace, PREFIX: Stashed}
+_PREFIXES: dict[str, type[Source]] = {
+    "timm:": Timm,
+    "hf:": HuggingFace,
+    "kernel:": Standalone,
+    PREFIX: Stashed,
+}
 
 
 def source_of(subject: Subject) -> Source:
@@ -40,6 +46,9 @@ def _existing_file(text: str, what: str) -> str:
 def _absolute_model(text: str) -> str:
     if text.startswith("hf:"):
         return f"hf:{absolute_hf(text.removeprefix('hf:'))}"
+    if text.startswith("kernel:"):
+        file, launcher = split(text.removeprefix("kernel:"))
+        return f"kernel:{_existing_file(file, 'kernel file')}:{launcher}"
     if text.startswith(tuple(_PREFIXES)):
         return text
     if text.endswith(".py"):

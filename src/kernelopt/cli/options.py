@@ -19,7 +19,10 @@ def add_model_options(parser: argparse.ArgumentParser, *, model: bool = True) ->
     """Which model, on what inputs, at what precision. `model=False` leaves out `--model` itself."""
     add = parser.add_argument_group("model").add_argument
     if model:
-        add("--model", help="a torchvision name, FILE.py, timm:NAME, hf:NAME or module:factory")
+        add(
+            "--model",
+            help="a torchvision name, FILE.py, timm:NAME, hf:NAME, module:factory or kernel:FILE.py",
+        )
     add("--batch-size", type=int, metavar="N", help="default: 1, or what the model's file says")
     add("--dtype", choices=["float32", "float16", "bfloat16"], help="cast the weights and inputs")
     add("--autocast", choices=["float16", "bfloat16"], help="run under torch.autocast")

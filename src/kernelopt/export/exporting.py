@@ -31,7 +31,7 @@ class Export(Record):
 
 def _subject(result: RunResult, model: str | None) -> Subject:
     subject = result.subject
-    if not subject.model.endswith(".py"):
+    if not subject.model.endswith(".py") or subject.model.startswith("kernel:"):
         raise InputError(
             "An export is a KernelBench ModelNew, so it needs a run on a model file with a `Model` class. "
             "For any other model, ship the run's bundle and use kernelopt.load."

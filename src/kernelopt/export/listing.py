@@ -16,6 +16,7 @@ from kernelopt.errors import InputError
 from kernelopt.export.wiring import INSTEAD, Wiring, attribute
 from kernelopt.records.aten import TensorSpec
 from kernelopt.runtime.patches import GraphPatch
+from kernelopt.runtime.recurrent import ATEN_NAMES
 from kernelopt.runtime.torch_internals import OpOverload
 
 MAX_CONSTANT_ELEMENTS = 4096
@@ -88,8 +89,10 @@ def reader(weights: list[str], folded_from: list[str]) -> str:
 
 
 class Listing:
-    def __init__(self, wiring: Wiring, sites: dict[fx.Node, Site], support: Mapping[str, str]) -> None:
-        self.wiring, self.sites, self.support = wiring, sites, support
+    def __init__(
+        self, wiring: Wiring, sites: dict[fx.Node, Site], support: Mapping[str, str], eager: bool
+    ) -> None:
+        self.wiring, self.sites, self.support, self.eager = wiring, sites, support, eager
         self.graph = wiring.traced.module.graph
         self.folding = [root for root, site in sites.items() if site.prepare]
         self.names = {node: node.name for node in self.graph.nodes}
@@ -140,9 +143,11 @@ class Listing:
             return self._constant(node)
         if node.target is operator.getitem:
             return f"{literal(node.args[0], self.names)}[{node.args[1]}]"
-        if not isinstance(node.target, OpOverload):
-            raise InputError(f"The graph calls {node.target}, which an export can't spell out. {INSTEAD}")
         op = str(node.target)
+        # Inductor would unroll a recurrent layer step by step.
+        op = ATEN_NAMES.get(op, op) if self.eager else op
+        if not isinstance(node.target, OpOverload) or op.startswith("kernelopt."):
+            raise InputError(f"The graph calls {op}, which an export can't spell out. {INSTEAD}")
         names = self._as_traced(node.all_input_nodes) if _READS_STRIDES.search(op) else self.names
         op = "aten.reshape.default" if op == "aten.view.default" and self.sites else op
         given = [literal(value, names) for value in node.args]

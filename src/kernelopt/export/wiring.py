@@ -9,6 +9,7 @@ import torch
 from torch import fx, nn
 
 from kernelopt.errors import InputError
+from kernelopt.runtime.recurrent import has_layers, tracing_layers
 from kernelopt.runtime.tracing import Traced, entry_point, try_trace
 from kernelopt.tools.subject import Built
 
@@ -55,9 +56,10 @@ def _observe(built: Built) -> tuple[list[tuple[Traced | None, Sequence[Any], Seq
 
         return run
 
-    result = torch.compile(entry_point(built.model), backend=backend, dynamic=False, fullgraph=True)(
-        *built.args, **built.kwargs
-    )
+    layers = has_layers(built.model)
+    compiled = torch.compile(entry_point(built.model, layers), backend=backend, dynamic=False, fullgraph=True)
+    with tracing_layers(layers):
+        result = compiled(*built.args, **built.kwargs)
     return runs, result
 
 

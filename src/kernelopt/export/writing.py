@@ -37,6 +37,9 @@ LIBRARY = (
     "export/support",
 )
 
+# Up to this many nodes Inductor is quick without `call_as_is`, and the file needs no private import.
+SHALLOW_GRAPH = 40
+
 _UNPATCHED = """\
 import torch
 
@@ -117,15 +120,16 @@ def _sites(linker: Linker, wiring: Wiring, patches: Sequence[Patch]) -> dict[fx.
     return sites
 
 
-def _op_definitions(sites: dict[fx.Node, Site], define_op: str) -> str:
+def _op_definitions(sites: dict[fx.Node, Site], support: dict[str, str]) -> str:
     lines = []
     for site in sites.values():
         if site.patch.opaque:
             output = site.patch.region.output
             stride = strides_for(site.patch.output_layout, output)
-            lines.append(
-                f'{define_op}("{site.op}", {site.forward}, {output.shape}, {stride}, torch.{output.dtype})'
-            )
+            result = f"{output.shape}, {stride}, torch.{output.dtype}"
+            lines.append(f'{support["define_op"]}("{site.op}", {site.forward}, {result})')
+            if "call_as_is" in support:
+                lines.append(f"{support['call_as_is']}(torch.ops.exported.{site.op}.default)")
     return "\n".join(dict.fromkeys(lines))
 
 
@@ -150,10 +154,12 @@ def _patched(linker: Linker, model: str, wiring: Wiring, patches: Sequence[Patch
             "The bundle's patches don't fit the model's file any more. Run the optimization again."
         )
     options = {name: value for patch in dispatch for name, value in constants(patch.source).items()}
+    opaque = any(site.patch.opaque for site in sites.values())
     used = {
         "strided": bool(sites),
         "as_tuple": any(site.prepare for site in sites.values()),
-        "define_op": any(site.patch.opaque for site in sites.values()),
+        "define_op": opaque,
+        "call_as_is": opaque and len(wiring.traced.graph.nodes) > SHALLOW_GRAPH,
         "with_kernels": bool(kernels),
         "covered": True,
         "Runner": True,
@@ -161,7 +167,7 @@ def _patched(linker: Linker, model: str, wiring: Wiring, patches: Sequence[Patch
     package = resources.files("kernelopt")
     library = "\n".join(package.joinpath(f"{name}.py").read_text(encoding="utf-8") for name in LIBRARY)
     support = linker.add("Support", library, {name: name for name in used if used[name]}, library=True)
-    listing = Listing(wiring, sites, support)
+    listing = Listing(wiring, sites, support, eager=bool(options.get("EAGER")))
     fold, folded_from = listing.fold()
     graph, tensors, weights = listing.function()
     inductor = options.get("INDUCTOR", {}) | ({"fallback_random": True} if wiring.traced.random else {})
@@ -173,7 +179,7 @@ def _patched(linker: Linker, model: str, wiring: Wiring, patches: Sequence[Patch
     replay = "replay early" if wiring.traced.graph.pure else "replay"
     arguments = ", ".join(wiring.arguments)
     return _PATCHED.format(
-        definitions=_op_definitions(sites, support.get("define_op", "")),
+        definitions=_op_definitions(sites, support),
         fold=fold,
         graph=graph if options.get("EAGER") else f"@torch.compiler.allow_in_graph\n{graph}",
         compiled="graph" if options.get("EAGER") else compiled,

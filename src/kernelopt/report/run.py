@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from kernelopt.records.blocks import KernelProfile
 from kernelopt.records.result import RunResult, TreeNode
 from kernelopt.records.search import Attempt
 from kernelopt.report.diffs import diff
@@ -73,17 +72,22 @@ def _top(bars: list[Bar]) -> list[Bar]:
     return [*bars[:SHOWN_BLOCKS], total]
 
 
-def _kernel_bars(kernels: Sequence[KernelProfile], kind: str) -> list[Bar]:
-    return _top([Bar(kernel.name, kernel.duration_us, kernel.launches, kind) for kernel in kernels])
-
-
 def bars_before(result: RunResult) -> list[Bar]:
-    timed = [
-        Bar(block.symbol, block.time_us, block.launches, block.kind, block.floor_us)
+    """Vendor calls are timed as the device kernels that they launch, so only generated blocks have floors."""
+    timed = {
+        block.symbol: Bar(block.symbol, block.time_us, block.launches, block.kind, block.floor_us)
         for block in result.blocks
         if block.time_us
+    }
+    kernels = [
+        timed.get(kernel.name) or Bar(kernel.name, kernel.duration_us, kernel.launches, "EXTERN_LIBRARY")
+        for kernel in result.kernels_before
     ]
-    return _top(timed) or _kernel_bars(result.kernels_before, "EXTERN_LIBRARY")
+    return _top(kernels or list(timed.values()))
+
+
+def bars_after(result: RunResult) -> list[Bar]:
+    return _top([Bar(each.name, each.duration_us, each.launches, "after") for each in result.kernels_after])
 
 
 def tree_rows(nodes: Sequence[TreeNode]) -> list[tuple[str, TreeNode]]:
@@ -120,11 +124,11 @@ def model_name(result: RunResult) -> str:
     model = result.subject.model
     if model.startswith("stash:"):
         return "A model passed to kernelopt.optimize"
-    return PurePath(model).name if model.startswith("/") else model
+    return PurePath(model).name if model.startswith(("/", "kernel:/")) else model
 
 
 def write_run_report(result: RunResult, folder: str | Path) -> Path:
-    before, after = bars_before(result), _kernel_bars(result.kernels_after, "after")
+    before, after = bars_before(result), bars_after(result)
     others = {baseline_name(mode): time for mode, time in result.baselines_ms.items()}
     return write_page(
         "run.html.jinja",

@@ -1,4 +1,4 @@
-"""A user's own kernel as one op that carries its source, so that a region can hold it and a patch replace it."""
+"""A user's own kernel as one op that carries its source, so that a region can hold it."""
 
 import ast
 import functools

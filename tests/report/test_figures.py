@@ -1,0 +1,90 @@
+import json
+
+import pytest
+
+from kernelopt.cli.main import main
+from kernelopt.report import write_batch_report, write_run_report
+from kernelopt.report.page import figure
+from kernelopt.report.roofline import roofline
+from kernelopt.report.run import SHOWN_BLOCKS, bars_before, headline, tree_rows
+
+
+@pytest.mark.parametrize(
+    ("changes", "text"),
+    [
+        ({}, "1.50× faster than torch.compile (reduce-overhead), the fastest baseline"),
+        ({"latency_ms": {"eager": 1.2, "compile": 2, "optimized": 1}}, "1.20× faster than eager"),
+        (
+            {"latency_ms": {"eager": 0.9, "compile": 2, "optimized": 1}},
+            "No gain over the fastest baseline. Use eager",
+        ),
+        ({"status": "unchanged", "recommended": "default"}, "Use torch.compile (default)"),
+        ({"status": "failed"}, "The run failed"),
+    ],
+)
+def test_the_headline_compares_with_the_fastest_baseline(run_result, changes, text):
+    assert text in headline(run_result(**changes)).text
+
+
+def test_figures_keep_three_digits():
+    values = (0.52461, 12.345, 1234.6, 3.2e-7, 0, float("inf"))
+    assert list(map(figure, values)) == ["0.525", "12.3", "1,235", "3.2e-07", "0", "inf"]
+
+
+def test_a_long_list_of_blocks_keeps_its_total(run_result):
+    kernels = [{"name": f"k{time}", "duration_us": time} for time in range(1, 41)]
+    bars = bars_before(run_result(kernels_before=kernels))
+    assert (len(bars), bars[0].name, sum(bar.time_us for bar in bars)) == (SHOWN_BLOCKS + 1, "k40", 820)
+
+
+def test_candidates_stand_under_their_parents(run_result):
+    assert [lines + node.id for lines, node in tree_rows(run_result().tree)] == [
+        "a",
+        "├─ b",
+        "│  └─ d",
+        "└─ c",
+    ]
+
+
+def test_the_roofline_places_blocks_and_the_ridge(run_result):
+    result = run_result()
+    plot = roofline(result.blocks, result.machine)
+    assert (plot.points[0].intensity, plot.points[0].tflops) == (10, 1)
+    assert plot.roofs[0].corners[1] == (100, 100)
+    assert plot.x.start < plot.x.at(10) < plot.x.at(100) < plot.x.end
+    assert plot.y.start > plot.y.at(1) > plot.y.at(100) > plot.y.end
+    assert roofline([result.blocks[0].model_copy(update={"flops": 0})], result.machine) is None
+
+
+def test_a_batch_links_only_to_reports_inside_it(batch_summary, run_result, tmp_path):
+    write_run_report(run_result(), tmp_path / "outside")
+    page = write_batch_report(batch_summary(folder="../outside"), tmp_path / "batch")
+    assert "<a " not in page.read_text(encoding="utf-8")
+
+
+def test_the_command_reports_on_runs_and_batches(run_result, batch_summary, tmp_path, capsys):
+    for name, record, words in (
+        ("result", run_result("é"), "Gates"),
+        ("summary", batch_summary(), "Problems"),
+    ):
+        (tmp_path / f"{name}.json").write_text(record.model_dump_json(), encoding="utf-8")
+        assert main(["report", str(tmp_path), "--json"]) == 0
+        assert json.loads(capsys.readouterr().out) == {"report": str(tmp_path / "report.html")}
+        assert f"<h2>{words}</h2>" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "has no result.json"),
+        ('{"format": 9}', "Upgrade"),
+        ('{"format": 1}', "damaged at status"),
+        ("[", "damaged"),
+    ],
+)
+def test_the_command_refuses_what_it_cannot_read(tmp_path, capsys, content, message):
+    if content:
+        (tmp_path / "result.json").write_text(content)
+    assert main(["report", str(tmp_path)]) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "report.html").exists()
