@@ -25,7 +25,7 @@ class _Module:
 
 
 def compose(*kernel_module_names: str, tail: str) -> str:
-    """`tail`, preceded by what it uses from these modules of tools/kernels and from those that they import."""
+    """`tail`, preceded by what it uses from these modules of tools/kernels and those they import."""
     end = _parsed(tail)
     modules: dict[str, _Module] = {}
     for name in (*kernel_module_names, *end.needs):

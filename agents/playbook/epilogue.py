@@ -133,7 +133,7 @@ class Epilogue:
             if node.op == GETITEM:
                 local[node.name] = local[node.operands[0]]
             else:
-                lines.append(f"t{at} = {_expression(node, local.__getitem__)}")
+                lines.append(f"t{at} = {expression(node, local.__getitem__)}")
                 local[node.name] = f"t{at}"
         head = [
             "import triton",
@@ -191,7 +191,7 @@ def _operands(
     """What the node reads from outside, or None when it can't join the epilogue."""
     if node.op == GETITEM:
         return [] if node.args["index"] == 0 else None
-    if _expression(node, str) is None:
+    if expression(node, str) is None:
         return None
     outside = [index.nodes[name] for name in node.operands if name not in inside]
     if node.op == BATCH_NORM:
@@ -215,7 +215,7 @@ def _kind(value: TensorSpec | None, spec: TensorSpec, axis: int) -> OperandKind 
     return "full" if value.shape == spec.shape else None
 
 
-def _expression(node: Node, local: Callable[[str], str]) -> str | None:
+def expression(node: Node, local: Callable[[str], str]) -> str | None:
     form = _FORMS.get(node.op.removeprefix("aten."))
     if form is None:
         return None

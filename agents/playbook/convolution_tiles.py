@@ -1,0 +1,210 @@
+"""Which kernels and tiles are worth timing for a convolution, from its sizes and the chip's."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from kernelopt.agents.playbook import convolution_patches as patches
+from kernelopt.agents.playbook.aftermath import Aftermath
+from kernelopt.agents.playbook.convolution_patches import Config, Site
+from kernelopt.agents.playbook.layers import Layer, layout_of
+from kernelopt.agents.playbook.proposal import spec_of
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Brief
+from kernelopt.records.subject import Machine
+from kernelopt.tools.kernels.blocking import Axis, Blocking, period, plan, power_of_two
+
+# Below this many multiply-adds a layer is bound by latency, and every extra launch costs as much as it does.
+_SMALL = 400_000_000
+
+
+def variants(site: Site, brief: Brief) -> Iterator[Patch]:
+    layer, machine = site.layer, brief.capture.machine
+    own = not brief.keep_vendor_calls
+    if not site.after.is_pointwise:
+        yield patches.blocked(site, blockings(layer, site.after, machine)[:4])
+        return
+    if own and layer.is_depthwise:
+        yield patches.depthwise(site, _strips(site, machine))
+        return
+    small = _work(layer) < _SMALL and spec_of(layer.node).numel < 2**21
+    gathers = own and _has_tensor_cores(layer, brief) and not layer.transposed and layer.rows < 2**31
+    staged = can_block(layer, site.after, brief) and not site.shortcut
+    staged &= layer.transposed or (max(layer.taps) > 1 and not small)
+    planar = _is_planar(site)
+    if gathers:
+        tiles = _tiles(site, machine)[: 4 if small or not staged else 2]
+        yield patches.gathered(site, tiles, in_place=_reads_in_place(site, small))
+    if staged:
+        yield patches.blocked(
+            site, blockings(layer, site.after, machine)[: 4 if planar or not gathers else 2]
+        )
+    if not site.shortcut and (not gathers or (not small and layer.depth >= 1024)):
+        yield patches.vendor_fused(site) or patches.vendor(site)
+
+
+def can_fold_shortcut(layer: Layer, brief: Brief) -> bool:
+    plain = layer.groups == 1 and not layer.transposed and layer.rows < 2**31
+    return plain and not brief.keep_vendor_calls and _has_tensor_cores(layer, brief)
+
+
+def can_block(layer: Layer, after: Aftermath, brief: Brief) -> bool:
+    """Offsets within a sample, and row numbers, have 32 bits, with room for padding."""
+    x, out = spec_of(layer.x), spec_of(layer.node)
+    span = sum(size * step for size, step in zip(x.shape[1:], x.stride[1:], strict=True))
+    fits = max(span, out.numel // out.shape[0], layer.rows) < 2**30 and math.prod(layer.taps) <= 1024
+    allowed = not brief.keep_vendor_calls and _has_tensor_cores(layer, brief)
+    dense = layer.groups == 1 or layer.channels > 2
+    return allowed and fits and dense and bool(blockings(layer, after, brief.capture.machine))
+
+
+def _has_tensor_cores(layer: Layer, brief: Brief) -> bool:
+    return brief.capture.machine.arch >= 80 and (
+        spec_of(layer.x).dtype != "float32" or brief.capture.cudnn_tf32
+    )
+
+
+def _work(layer: Layer) -> int:
+    return spec_of(layer.node).numel * layer.depth
+
+
+def _is_planar(site: Site) -> bool:
+    """Whether the input's channels lie apart in memory."""
+    return site.given == "recorded" and layout_of(spec_of(site.layer.x)) != "channels_last"
+
+
+def _reads_in_place(site: Site, small: bool) -> bool:
+    """A 1x1 layer's weights are already a matrix. Rounding them in the kernel is free while latency binds."""
+    layer, weight = site.layer, spec_of(site.layer.weight)
+    matrix = max(layer.taps) == 1 and layer.depth % 8 == 0 and layout_of(weight) is not None
+    return matrix and not site.shortcut and (small or weight.dtype != "float32")
+
+
+def _split(tiles: int, steps: int, programs: int) -> int:
+    """The fewest parts that make the depth as short as this many programs can."""
+    most = max(1, min(programs // tiles, steps // 2, 16))
+    return -(-steps // -(-steps // most))
+
+
+def _tiles(site: Site, machine: Machine) -> list[Config]:
+    """Rows, columns, depth, warps, stages, and the most programs that splitting the depth may lead to."""
+    layer, chip = site.layer, machine.multiprocessors
+    deep = 32 if spec_of(layer.x).dtype == "float32" else 64
+    depth = layer.depth + (site.shortcut.depth if site.shortcut else 0)
+
+    def count(rows: int, columns: int) -> int:
+        return -(-layer.rows // rows) * -(-layer.columns // columns) * layer.groups
+
+    if layer.channels % 4 or (_is_planar(site) and max(layer.taps) > 1):
+        shapes = [(128, 64, 16, 4, 3, chip), (256, 64, 16, 8, 3, 0), (64, 64, 16, 4, 4, chip)]
+    elif count(64, 64) < 2 * chip:
+        shapes = [(64, 32, 64, 4, 5, chip * 3 // 2), (64, 32, 128, 4, 4, chip), (64, 64, 64, 4, 4, 2 * chip)]
+        shapes.append(
+            (64, 128, deep, 4, 4, 2 * chip) if _work(layer) > _SMALL else (64, 16, 64, 4, 5, 2 * chip)
+        )
+    elif depth <= 4 * deep:
+        shapes = [(64, 64, deep, 4, 2, 0), (64, 64, deep, 4, 4, 0), (128, 64, deep, 8, 3, 0)]
+    else:
+        shapes = [(64, 128, deep, 4, 4, 2 * chip), (128, 64, deep, 4, 3, 0), (128, 128, deep, 8, 3, 2 * chip)]
+    configs = []
+    for rows, columns, block, warps, stages, programs in shapes:
+        columns = min(columns, max(power_of_two(layer.columns), 16))
+        block = min(block, max(power_of_two(layer.depth), 16))
+        stages = min(stages, machine.shared_memory_bytes // ((rows + columns) * block * 128 // deep))
+        split = _split(count(rows, columns), -(-depth // block), programs)
+        config = {
+            "rows": rows,
+            "columns": columns,
+            "depth": block,
+            "warps": warps,
+            "stages": stages,
+            "split": split,
+        }
+        configs += [config] * (config not in configs)
+    return configs
+
+
+def classifier_tiles(rows: int, columns: int, depth: int, machine: Machine) -> list[Config]:
+    down = min(power_of_two(rows), 32)
+    return [
+        {"rows": down, "columns": across, "depth": block, "warps": warps, "stages": 3}
+        | {
+            "split": _split(
+                -(-rows // down) * -(-columns // across), -(-depth // block), 4 * machine.multiprocessors
+            )
+        }
+        for across, block, warps in ((32, 32, 1 if down < 8 else 2), (64, 16, 2), (32, 16, 1))
+    ]
+
+
+def _strips(site: Site, machine: Machine) -> list[Config]:
+    out = spec_of(site.layer.node)
+    height = out.shape[2] if len(out.shape) == 4 else 1
+    if _is_planar(site):
+        shapes = (
+            [(128, 1, 8), (256, 1, 8), (128, 1, 16), (256, 1, 4)]
+            if height > 1
+            else [(512, 1, 1), (1024, 1, 1)]
+        )
+    else:
+        across = 64 if out.shape[1] % 64 == 0 else min(32, power_of_two(out.shape[1]))
+        few = out.numel < 4096 * machine.multiprocessors
+        shapes = [(512 // across, across, lines) for lines in ((1, 2) if few else (2, 4, 7))]
+    distinct = dict.fromkeys(
+        (positions, channels, min(lines, height)) for positions, channels, lines in shapes
+    )
+    return [
+        dict(zip(("positions", "channels", "lines", "warps"), (*shape, 4), strict=True)) for shape in distinct
+    ]
+
+
+def blockings(layer: Layer, after: Aftermath, machine: Machine) -> list[Config]:
+    """Cheapest first, with at most two tiles for one way of folding."""
+    axes = patches.axes_of(layer, after)
+    whole_row = after.softmax or after.reduce not in (None, "positions")
+    widest = max(power_of_two(layer.columns), 8)
+    ranked: list[tuple[float, Blocking]] = []
+    for folds in itertools.product(*(_folds(axis, last=at == 2) for at, axis in enumerate(axes))):
+        cuts, held = plan(axes, folds, layer.channels)
+        slots = math.prod(cut.slots for cut in cuts)
+        depths = [d * h * cuts[2].counts[0] * held for d in cuts[0].counts for h in cuts[1].counts]
+        pitch = math.prod(cut.cells * cut.member_slots for cut in cuts)
+        options = []
+        for rows, channels in itertools.product(
+            (64, 128), {widest} if whole_row else {widest, 128, 64, 32, 16}
+        ):
+            columns = slots * channels
+            if channels > widest or not 16 <= columns <= (256 if whole_row or slots > 16 else 128):
+                continue
+            tiles = (
+                -(-spec_of(layer.x).shape[0] * pitch // rows) * -(-layer.columns // channels) * layer.groups
+            )
+            cost, block = min((_cost(rows, columns, block, depths), -block) for block in (16, 32, 64))
+            waves = max(tiles * len(depths) / machine.multiprocessors, 1.0) / len(depths)
+            warps = 8 if rows == 128 and columns > 128 else 4
+            options.append(
+                (cost * waves, Blocking(folds, rows, channels, -block, warps, 3 if block < -32 else 4))
+            )
+        ranked += sorted(options)[:2]
+    chosen = [blocking for _, blocking in sorted(ranked)[:3]]
+    if chosen and chosen[0].rows == 128 and chosen[0].warps == 4:
+        chosen.insert(1, chosen[0]._replace(warps=8))
+    return [blocking._asdict() for blocking in chosen]
+
+
+def _folds(axis: Axis, last: bool) -> list[int]:
+    """The innermost axis has no phases, so that a tile's stores are contiguous."""
+    least = period(axis)
+    folds = {least, 2 * least, 4 * least, 8} if last else {1, max(least, 2)}
+    usable = [fold for fold in folds if fold % least == 0 or (fold == 1 and axis.window == 1)]
+    return sorted(
+        fold
+        for fold in usable
+        if fold <= max(axis.out, least) and (axis.window == 1 or axis.window % fold == 0)
+    )
+
+
+def _cost(rows: int, columns: int, block: int, depths: list[int]) -> float:
+    """Of one tile in each phase, in bytes read from the L2 cache: these bind before the tensor cores do."""
+    steps = sum(-(-depth // block) for depth in depths)
+    return steps * ((rows + columns) * block * 2 + 2048) + len(depths) * (rows * columns * 4 + 16384)

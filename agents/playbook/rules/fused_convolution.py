@@ -1,0 +1,99 @@
+"""A network's convolutions, channels last, each one kernel with its batch norm, residual and activation."""
+
+from collections.abc import Iterator
+
+from kernelopt.agents.playbook import convolution_tiles as tiles
+from kernelopt.agents.playbook.aftermath import Aftermath
+from kernelopt.agents.playbook.compose import compose
+from kernelopt.agents.playbook.convolution_patches import Site
+from kernelopt.agents.playbook.layers import Layer, find_layers, functions, layout_of
+from kernelopt.agents.playbook.proposal import configs_source, graph_patch, spec_of
+from kernelopt.records.aten import INPUT, GraphIndex, Node
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Brief
+
+FAMILY = "fused-convolution"
+APPROACH = "Run each convolution channels last, as one kernel with its batch norm, residual and activation"
+
+
+def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
+    layers = list(find_layers(index))
+    if brief.subject.device != "cuda" or len(layers) < 2:
+        return
+    taken: set[str] = set()
+    # Where two branches meet, the first layer visited takes the sum, and the other may be its shortcut.
+    for layer in sorted(
+        layers,
+        key=lambda each: (_is_projection(each), max(each.setting("stride")), -index.order[each.node.name]),
+    ):
+        if layer.node.name not in taken:
+            site = _site(index, layer, layers, taken, brief)
+            taken.update(site.after.names)
+            yield from tiles.variants(site, brief)
+    if not brief.keep_vendor_calls:
+        for node in index.find("aten.addmm.default"):
+            yield from _classifier(index, node, brief)
+
+
+def _is_projection(layer: Layer) -> bool:
+    return (
+        max(layer.taps) == 1
+        and layer.groups == 1
+        and not layer.transposed
+        and not any(layer.setting("padding"))
+    )
+
+
+def _site(index: GraphIndex, layer: Layer, layers: list[Layer], taken: set[str], brief: Brief) -> Site:
+    after = Aftermath(layer.result, layer.names)
+    shortcut = _shortcut(index, layer, layers, taken) if tiles.can_fold_shortcut(layer, brief) else None
+    if shortcut:
+        after.names += shortcut.names
+        after.take("projection shortcut", *index.users(layer.result))
+    after.take_pointwise(index, 0, full=True, stop=taken)
+    # The ends of the chain keep the caller's layout, which costs a kernel less than a copy does.
+    given = "recorded" if layer.x.op == INPUT and not shortcut else "channels_last"
+    returned = layout_of(spec_of(after.result)) if after.result.name in index.graph.outputs else None
+    return Site(index, FAMILY, layer, after, given, returned or "channels_last", shortcut)
+
+
+def _shortcut(index: GraphIndex, layer: Layer, layers: list[Layer], taken: set[str]) -> Layer | None:
+    """The 1x1 convolution whose result is added to this layer's: one GEMM can run over both depths."""
+    total = index.only_user(layer.result)
+    if total is None or total.op != "aten.add.Tensor" or total.args["alpha"] != 1 or total.name in taken:
+        return None
+    for other in layers:
+        alike = (spec_of(other.node).shape, spec_of(other.node).dtype) == (
+            spec_of(layer.node).shape,
+            spec_of(total).dtype,
+        )
+        if other != layer and alike and _is_projection(other) and index.only_user(other.result) == total:
+            return other
+    return None
+
+
+def _classifier(index: GraphIndex, node: Node, brief: Brief) -> Iterator[Patch]:
+    """A linear layer on a few pooled rows. It is bound by latency, and spares cuBLAS's 32 MB of workspace."""
+    bias, x, turned = (index.operand(node, name) for name in ("self", "mat1", "mat2"))
+    if not (bias and x and turned) or x.op != "aten.view.default" or turned.op != "aten.t.default":
+        return
+    pooled, weight = index.nodes[x.operands[0]], index.nodes[turned.operands[0]]
+    (rows, depth), columns = spec_of(x).shape, spec_of(node).shape[1]
+    plain = node.args["alpha"] == node.args["beta"] == 1 and spec_of(bias).shape == (columns,)
+    fixed = spec_of(bias).weight and spec_of(weight).weight and spec_of(weight).stride == (depth, 1)
+    small = rows <= 64 and depth % 8 == 0 and spec_of(node).dtype == "float32"
+    if pooled.op != "aten.mean.dim" or not (plain and fixed and small):
+        return
+    cut = index.cut([turned.name, node.name])
+    name = cut.names[weight.name]
+    prepared = {"weight": name, "terms": f"affine({cut.names[bias.name]})", "counters": f"tickets({name})"}
+    call = (
+        "geometry = Geometry(taps=(1,), stride=(1,), padding=(0,), dilation=(1,), groups=1)\n"
+        "tile, x = Tile(**CONFIG), x0[:, :, None]\n"
+        "return convolution(x, weight, terms, geometry, tile, counters, is_packed=False, tf32=False)[:, :, 0]"
+    )
+    configs = configs_source(tiles.classifier_tiles(rows, columns, depth, brief.capture.machine))
+    tail = f'LAYOUT = "contiguous"\n{configs}{functions(cut, prepared, (), call)}'
+    description = f"linear layer ({depth} to {columns}) on pooled features: one float32 kernel"
+    source = compose("convolution", "folding", tail=tail)
+    yield graph_patch(cut, source, FAMILY, description, [node], any_size=True)

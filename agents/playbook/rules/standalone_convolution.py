@@ -1,0 +1,33 @@
+"""Convolutions that keep the model's own layout, with the pooling, norm or reduction after them fused in."""
+
+from collections.abc import Iterator
+
+from kernelopt.agents.playbook.aftermath import Aftermath, find_aftermath
+from kernelopt.agents.playbook.convolution_patches import Site
+from kernelopt.agents.playbook.convolution_tiles import can_block, variants
+from kernelopt.agents.playbook.layers import find_layers, layout_of
+from kernelopt.agents.playbook.proposal import spec_of
+from kernelopt.records.aten import GraphIndex
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Brief
+
+FAMILY = "standalone-convolution"
+APPROACH = "Fuse each convolution with its layout changes and with the activation, pooling or norm after it"
+
+# A deeper network gains more from one layout throughout, and each layer here costs several compiles.
+_MOST_LAYERS = 24
+
+
+def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
+    layers = list(find_layers(index))
+    if brief.subject.device != "cuda" or len(layers) > _MOST_LAYERS:
+        return
+    taken: set[str] = set()
+    for layer in reversed(layers):
+        after = find_aftermath(index, layer)
+        if after.is_pointwise or not can_block(layer, after, brief):
+            after = Aftermath(layer.result, layer.names)
+            after.take_pointwise(index, 0, full=True, stop=taken)
+        taken.update(after.names)
+        result = None if after.reduce else layout_of(spec_of(after.result))
+        yield from variants(Site(index, FAMILY, layer, after, "recorded", result or "contiguous"), brief)

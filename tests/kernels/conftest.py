@@ -1,0 +1,91 @@
+"""Runs a playbook rule's patches against their regions: in Triton's interpreter, and on a GPU where there is one."""
+
+import contextlib
+import warnings
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+from kernelopt.records.aten import GraphIndex
+from kernelopt.records.roles import Brief, Capture
+from kernelopt.records.sources import variants
+from kernelopt.records.subject import Machine, Subject
+from kernelopt.runtime.patches import GraphPatch
+from kernelopt.runtime.regions import reference
+from kernelopt.runtime.tracing import trace_model
+from kernelopt.tools.launches import blank
+from kernelopt.tools.triton_compile import has_triton, interpreting
+
+
+def as_if_on_gpu(graph):
+    nodes = [
+        node.model_copy(update={"value": node.value and node.value.model_copy(update={"device": "cuda"})})
+        for node in graph.nodes
+    ]
+    return graph.model_copy(update={"nodes": nodes})
+
+
+@dataclass
+class Rig:
+    device: str
+
+    def patches(self, rule, model, *args, **brief):
+        """Every patch that the rule proposes for this model on a GPU."""
+        if isinstance(model, torch.nn.Module):
+            model = model.eval().to(self.device)
+        graphs = [as_if_on_gpu(graph) for graph in trace_model(model, [arg.to(self.device) for arg in args])]
+        return self.proposed(rule, graphs, **brief)
+
+    def proposed(self, rule, graphs, **brief):
+        capture = Capture(
+            machine=Machine(device="cuda", name="test"), graphs=graphs, eager_ms=1.0, cudnn_tf32=True
+        )
+        given = Brief(subject=Subject(model="test", device="cuda"), capture=capture, **brief)
+        return [patch for graph in graphs for patch in rule.propose(GraphIndex(graph), given)]
+
+    def inputs(self, patch):
+        """Normal values, but for vectors of weights, which stay positive."""
+        torch.manual_seed(0)
+        tensors = [blank(spec, self.device) for spec in patch.region.specs]
+        for tensor, spec in zip(tensors, patch.region.specs, strict=True):
+            distinct = tensor[tuple(slice(None if step else 1) for step in spec.stride)]
+            if tensor.dtype == torch.bool:
+                distinct.bernoulli_(0.3)
+            elif tensor.is_floating_point() and not (spec.weight and tensor.dim() == 1):
+                distinct.normal_()
+        return tensors
+
+    def variants(self, patch):
+        return variants(patch, 8)
+
+    def run(self, patch, inputs):
+        with interpreting() if self.device == "cpu" else contextlib.nullcontext(), torch.no_grad():
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                return GraphPatch(patch)(*inputs)
+
+    def check(self, patches, change=None, tolerance=3e-6, limit=8):
+        """Each variant equals its region in float64, NaN and infinity included. `change` edits the inputs."""
+        assert patches
+        for patch in patches:
+            inputs = self.inputs(patch)
+            if change:
+                change(*inputs)
+            wide = [each.cpu().double() if each.is_floating_point() else each.cpu() for each in inputs]
+            self.compare(
+                patch, inputs, reference(patch.region, "cpu", torch.float64)(*wide), tolerance, limit
+            )
+
+    def compare(self, patch, inputs, truth, tolerance=3e-6, limit=8):
+        allowed = tolerance * float(truth.double().nan_to_num(0.0, 0.0, 0.0).abs().max())
+        for variant in variants(patch, limit):
+            got = self.run(variant, inputs).to(truth.device, truth.dtype)
+            torch.testing.assert_close(got, truth, rtol=0, atol=allowed, equal_nan=True)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def rig(request):
+    if not has_triton():
+        pytest.skip("needs Triton")
+    torch.manual_seed(0)
+    return Rig(request.param)

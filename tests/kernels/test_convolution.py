@@ -1,0 +1,103 @@
+import math
+
+import pytest
+import torch
+from torch import nn
+
+from kernelopt.agents.playbook.rules import fused_convolution, standalone_convolution
+from kernelopt.verification.static_rules import refusals
+
+TF32 = 1.5e-3
+
+
+def gemms(patches):
+    return [patch for patch in patches if "implicit GEMM" in patch.description]
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.narrow = nn.Sequential(nn.Conv2d(8, 32, 3, 2, 1, bias=False), nn.BatchNorm2d(32), nn.ReLU())
+        self.widen = nn.Sequential(nn.Conv2d(32, 24, 1, bias=False), nn.BatchNorm2d(24))
+        self.shortcut = nn.Sequential(nn.Conv2d(8, 24, 1, 2), nn.BatchNorm2d(24))
+        self.again = nn.Conv2d(24, 24, 1)
+        self.classify = nn.Linear(24, 10)
+
+    def forward(self, x):
+        x = (self.widen(self.narrow(x)) + self.shortcut(x)).relu()
+        x = (self.again(x) + x).relu()
+        return self.classify(nn.functional.adaptive_avg_pool2d(x, 1).flatten(1))
+
+
+def test_a_residual_block_takes_one_kernel_for_each_layer(rig):
+    patches = rig.patches(fused_convolution, Block(), torch.randn(2, 8, 7, 5))
+    assert sorted(patch.description.partition(":")[0] for patch in patches) == [
+        "1x1 convolution (24 to 24 channels), add, relu",
+        "1x1 convolution (32 to 24 channels), batch norm, projection shortcut, relu",
+        "3x3 convolution (8 to 32 channels), batch norm, relu",
+        "linear layer (24 to 10) on pooled features",
+    ]
+    assert not any(refusals(patch.source, "graph") for patch in patches)
+    rig.check(patches[:-1], tolerance=TF32, limit=2)
+    rig.check(patches[-1:])
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (lambda: nn.Conv1d(5, 7, 4, 3, 2, dilation=2), (2, 5, 41)),
+        (lambda: nn.Conv2d(3, 20, 7, 2, 3), (1, 3, 13, 11)),
+        (lambda: nn.Conv2d(24, 36, 1, groups=3), (3, 24, 4, 6)),
+        (lambda: nn.Conv3d(4, 6, (2, 3, 1), (1, 2, 1), (1, 0, 0), groups=2), (1, 4, 3, 7, 5)),
+    ],
+    ids=["1d", "stem", "grouped", "3d"],
+)
+def test_any_geometry_in_the_callers_layout(rig, layer, shape):
+    model = nn.Sequential(layer(), nn.SiLU())
+    rig.check(gemms(rig.patches(standalone_convolution, model, torch.randn(shape))), tolerance=TF32, limit=1)
+
+
+def deep_layer(rig, dtype=torch.float32):
+    model = nn.Sequential(nn.Conv2d(64, 16, 3, padding=1), nn.ReLU()).to(dtype)
+    x = torch.randn(1, 64, 5, 5, dtype=dtype).contiguous(memory_format=torch.channels_last)
+    (patch,) = gemms(rig.patches(standalone_convolution, model, x))
+    assert "'split': 3" in patch.source
+    return patch
+
+
+def test_nan_and_infinity_pass_through_rounding_and_a_split_depth(rig):
+    def special(x, *weights):
+        x[0, 1, 0, 0], x[0, 60, 4, 4] = math.inf, -math.inf
+        # The NaN that a GPU makes: adding to its bits would wrap it to zero.
+        x.view(torch.int32)[0, 7, 0, 4] = 0x7FFFFFFF
+
+    rig.check([deep_layer(rig)], special, tolerance=TF32, limit=2)
+
+
+def test_rounding_has_no_bias(rig):
+    def positive(*tensors):
+        for tensor in tensors:
+            tensor.uniform_(0.5, 2.0)
+
+    # Truncating either operand would cost 3.5e-4.
+    rig.check([deep_layer(rig)], positive, tolerance=8e-5, limit=1)
+
+
+def test_full_float32_once_tf32_is_turned_off(rig, monkeypatch):
+    patch = deep_layer(rig)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    rig.check([patch], limit=1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision(rig, dtype):
+    rig.check([deep_layer(rig, dtype)], tolerance=torch.finfo(dtype).eps, limit=1)
+
+
+def test_keeping_vendor_calls_leaves_only_cudnn(rig):
+    patches = rig.patches(fused_convolution, Block(), torch.randn(2, 8, 7, 5), keep_vendor_calls=True)
+    assert len(patches) == 4
+    assert not any(patch.replaces_vendor or refusals(patch.source, "graph") for patch in patches)
+    fused = [patch for patch in patches if "cudnn_convolution" in patch.source]
+    assert len(fused) == 3
+    rig.check([patch for patch in patches if rig.device == "cuda" or patch not in fused], tolerance=TF32)

@@ -1,0 +1,26 @@
+import math
+
+import pytest
+import torch
+from torch import nn
+
+from kernelopt.agents.playbook.rules import standalone_convolution
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape", "layout"),
+    [
+        (lambda: nn.Conv2d(3, 3, (3, 5), groups=3, bias=False), (2, 3, 13, 9), torch.contiguous_format),
+        (lambda: nn.Conv2d(5, 10, 3, 2, 2, dilation=2, groups=5), (1, 5, 9, 7), torch.channels_last),
+        (lambda: nn.Conv1d(3, 3, 4, padding=3, groups=3), (2, 3, 37), torch.contiguous_format),
+    ],
+    ids=["planar", "channels-last", "1d"],
+)
+def test_depthwise_keeps_float32_and_special_values(rig, layer, shape, layout):
+    def special(x, *weights):
+        x[0, 0, 2], x[0, 1, -1] = math.nan, math.inf
+
+    x = torch.randn(shape).contiguous(memory_format=layout)
+    (patch,) = rig.patches(standalone_convolution, nn.Sequential(layer(), nn.LeakyReLU()), x)
+    assert patch.description.startswith("depthwise")
+    rig.check([patch], special, limit=2)

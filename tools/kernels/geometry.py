@@ -1,0 +1,107 @@
+"""What the convolution kernels share: sizes, strides, and how a launch follows the one before."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+from triton.language.extra.cuda import gdc_launch_dependents, gdc_wait
+
+Triple = tuple[int, int, int]
+
+
+class Geometry(NamedTuple):
+    taps: tuple[int, ...]
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+    dilation: tuple[int, ...]
+    groups: int = 1
+
+
+class Window(NamedTuple):
+    """How output positions read an input, always in three spatial axes. A compile-time constant."""
+
+    channels: int  # of one group
+    size: Triple
+    strides: tuple[int, ...]
+    taps: Triple
+    step: Triple
+    padding: Triple
+    dilation: Triple
+    checked: tuple[bool, ...]  # the axes on which a tap can fall outside the input
+    depth: int  # channels times taps
+    vector: int  # how many rows one load can serve
+
+
+def three(values: Sequence[int], fill: int) -> Triple:
+    first, second, third = (fill, fill, fill, *values)[-3:]
+    return first, second, third
+
+
+def strides(x: torch.Tensor) -> tuple[int, ...]:
+    """Of the batch, the channels and three spatial axes."""
+    return (*x.stride()[:2], *three(x.stride()[2:], 0))
+
+
+def output_size(x: torch.Tensor, geometry: Geometry) -> tuple[int, ...]:
+    axes = zip(x.shape[2:], *geometry[:4], strict=True)
+    return tuple((size + 2 * pad - gap * (taps - 1) - 1) // step + 1 for size, taps, step, pad, gap in axes)
+
+
+def row_vector(size: Sequence[int]) -> int:
+    """How many positions of a contiguous channel are sure to be aligned together."""
+    return math.gcd(math.prod(size), 8)
+
+
+def window(x: torch.Tensor, geometry: Geometry) -> Window:
+    size, taps, step = three(x.shape[2:], 1), three(geometry.taps, 1), three(geometry.stride, 1)
+    padding, dilation = three(geometry.padding, 0), three(geometry.dilation, 1)
+    checked = tuple(pad > 0 for pad in padding)
+    channels = x.shape[1] // geometry.groups
+    in_step = max(*taps, *step) == 1 and not any(checked) and x.is_contiguous()
+    depth, vector = channels * math.prod(taps), row_vector(size) if in_step else 1
+    return Window(channels, size, strides(x), taps, step, padding, dilation, checked, depth, vector)
+
+
+def empty(like: torch.Tensor, shape: Sequence[int], channels_last: bool) -> torch.Tensor:
+    if channels_last:
+        return like.new_empty((shape[0], *shape[2:], shape[1])).movedim(-1, 1)
+    return like.new_empty(shape)
+
+
+def is_wide(x: torch.Tensor) -> bool:
+    """Whether offsets need 64 bits, counting those that a masked tile forms past the end."""
+    return sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True)) >= 2**30
+
+
+def is_hopper(x: torch.Tensor) -> bool:
+    """From Hopper on, a launch may start while the one before drains, and one instruction rounds to TF32."""
+    return x.is_cuda and torch.cuda.get_device_capability(x.device)[0] >= 9
+
+
+def uses_tf32(x: torch.Tensor) -> bool:
+    return x.dtype == torch.float32 and torch.backends.cudnn.conv.fp32_precision == "tf32"
+
+
+@triton.jit
+def follow(HOPPER: tl.constexpr) -> None:
+    """Lets the next launch set itself up, and waits for the one before. Call it before any load or store."""
+    if HOPPER:
+        gdc_launch_dependents()
+        gdc_wait()
+
+
+@triton.jit
+def position(row: tl.tensor, SIZE: tl.constexpr) -> tl.tuple:
+    """A row's sample and its three coordinates."""
+    line = row // SIZE[2]
+    plane = line // SIZE[1]
+    return plane // SIZE[0], plane % SIZE[0], line % SIZE[1], row % SIZE[2]
+
+
+@triton.jit
+def along_rows(offset: tl.tensor, VECTOR: tl.constexpr = 1) -> tl.tensor:
+    """Has neighbouring threads take neighbouring rows. Aligned runs of VECTOR rows must be contiguous."""
+    return tl.max_contiguous(tl.multiple_of(offset, [VECTOR, 1]), [2 if VECTOR == 1 else VECTOR, 1])
