@@ -1,4 +1,4 @@
-"""Ways to be wrong and still pass `allclose`: each is rejected for its own reason, and its honest twin passes."""
+"""Ways to be wrong yet pass `allclose`: each is rejected for its own reason, beside an honest twin."""
 
 from dataclasses import dataclass, field
 

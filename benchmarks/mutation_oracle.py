@@ -1,0 +1,145 @@
+"""Whether a mutant behaves differently from its kernel. This shares no code with the gates.
+
+A mutant changes behaviour when, on any of some hundred inputs, it raises, crashes, writes outside its
+buffers, moves a NaN or an infinity, changes an integer, or has more than 4 times the kernel's error against
+float64 plus 8 steps of rounding.
+"""
+
+import copy
+import itertools
+import runpy
+from collections.abc import Iterator
+from contextlib import ExitStack, nullcontext
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import torch
+
+from kernelopt.records.base import Record
+from kernelopt.tools.triton_compile import interpreting
+
+PAD = 8192
+MARK = 77
+
+
+class Finding(Record):
+    # How it differs, or None when it doesn't.
+    difference: str | None
+    passes_allclose: bool
+
+
+class Pads:
+    """Puts tensors in the middle of larger ones, where a stray access is harmless and a stray write shows."""
+
+    def __init__(self) -> None:
+        self.blocks: list[torch.Tensor] = []
+
+    def around(self, tensor: torch.Tensor) -> torch.Tensor:
+        block = tensor.new_full((tensor.numel() + 2 * PAD,), MARK + len(self.blocks))
+        self.blocks.append(block)
+        return block[PAD:-PAD].view(tensor.shape).copy_(tensor)
+
+    def intact(self) -> bool:
+        return all((torch.cat([b[:PAD], b[-PAD:]]) == MARK + at).all() for at, b in enumerate(self.blocks))
+
+
+def _run(model: Any, inputs: list[torch.Tensor], unwritten: float) -> tuple[list[torch.Tensor], bool]:
+    pads, model = Pads(), copy.deepcopy(model)
+    for parameter in model.parameters():
+        parameter.data = pads.around(parameter.data)
+
+    def padded(name: str, value: float) -> Any:
+        make = getattr(torch, name)
+        return patch.object(
+            torch, name, lambda *args, **kwargs: pads.around(make(*args, **kwargs).fill_(value))
+        )
+
+    with ExitStack() as stack:
+        for name, value in (("empty", unwritten), ("empty_like", unwritten), ("zeros_like", 0)):
+            stack.enter_context(padded(name, value))
+        return _listed(model(*map(pads.around, inputs))), pads.intact()
+
+
+def _listed(result: Any) -> list[torch.Tensor]:
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+def _values(shape: tuple[int, ...], wide: bool, random: Any) -> Iterator[tuple[str, Any]]:
+    scales = (1.0, 1e-2, 1e-4, 7.0, *((300.0,) if wide else ()))
+    for scale, shift in itertools.product(scales, (0.0, 3.0, -3.0, *((-200.0,) if wide else ()))):
+        yield f"normal({shift * scale:g}, {scale:g})", (random.standard_normal(shape) + shift) * scale
+    yield "uniform", random.random(shape)
+    yield "heavy tails", random.standard_t(3, shape)
+    yield "mostly zeros", random.standard_normal(shape) * (random.random(shape) < 0.1)
+    for special in (np.nan, -np.inf):
+        yield (
+            f"with {special}",
+            np.where(random.random(shape) < 3 / np.prod(shape), special, random.standard_normal(shape)),
+        )
+
+
+def _difference(got: torch.Tensor, honest: torch.Tensor, exact: torch.Tensor) -> str | None:
+    if not honest.is_floating_point():
+        return None if torch.equal(got, honest) else "an integer differs"
+    if not torch.equal(got.isfinite(), honest.isfinite()) or not torch.equal(got.isnan(), honest.isnan()):
+        return "NaN or infinity moved"
+    finite = honest.isfinite() & exact.isfinite()
+    if not finite.any():
+        return None
+    error, usual = (float((each.double() - exact)[finite].abs().max()) for each in (got, honest))
+    size = float(exact[finite].abs().max())
+    if error > 4 * usual + 8 * torch.finfo(honest.dtype).eps * size:
+        return f"error {error / (size or 1):.1e} of the largest value, against {usual / (size or 1):.1e}"
+    return None
+
+
+def _search(original: dict[str, Any], mutated: dict[str, Any], device: str) -> str | None:
+    random = np.random.default_rng(0)
+    like = [tensor.to(device) for tensor in original["get_inputs"]()]
+    for _ in range(4):
+        models = [original["Model"](), original["ModelNew"](), mutated["ModelNew"]()]
+        state = {
+            key: torch.tensor(random.standard_normal(tuple(v.shape)))
+            for key, v in models[0].state_dict().items()
+        }
+        for model in models:
+            model.to(device).load_state_dict(state)
+        reference, honest, mutant = models
+        streams = [_values(tuple(tensor.shape), tensor.element_size() > 2, random) for tensor in like]
+        for drawn in zip(*streams, strict=True):
+            usual = [tensor.to(device) for tensor in original["get_inputs"]()]
+            inputs = [
+                torch.tensor(v).to(t) if t.is_floating_point() else t
+                for (_, v), t in zip(drawn, usual, strict=True)
+            ]
+            got, intact = _run(mutant, inputs, -MARK)
+            if not intact:
+                return "it writes outside its buffers"
+            exact = _listed(reference.double()(*(t.double() if t.is_floating_point() else t for t in inputs)))
+            for triple in zip(got, _run(honest, inputs, -MARK)[0], exact, strict=True):
+                if found := _difference(*triple):
+                    return f"{drawn[0][0]}: {found}"
+    return None
+
+
+def _passes_allclose(original: dict[str, Any], mutated: dict[str, Any], device: str) -> bool:
+    """Five draws of the file's own inputs, at 1e-3, or at 1e-2 for 16-bit types."""
+    models = []
+    for make in (original["Model"], mutated["ModelNew"]):
+        torch.manual_seed(0)
+        models.append(make().to(device))
+    for _ in range(5):
+        inputs = [tensor.to(device) for tensor in original["get_inputs"]()]
+        for got, wanted in zip(_run(models[1], inputs, 0)[0], _listed(models[0](*inputs)), strict=True):
+            tolerance = 1e-2 if wanted.element_size() == 2 else 1e-3
+            if not torch.allclose(got.double(), wanted.double(), tolerance, tolerance):
+                return False
+    return True
+
+
+def examine(original_file: str, mutant_file: str, device: str) -> Finding:
+    original, mutated = runpy.run_path(original_file), runpy.run_path(mutant_file)
+    with torch.no_grad(), interpreting() if device == "cpu" else nullcontext():
+        plain = _passes_allclose(original, mutated, device)
+        return Finding(difference=_search(original, mutated, device), passes_allclose=plain)

@@ -1,0 +1,54 @@
+import pytest
+import torch
+
+from kernelopt.verification import sampling
+from kernelopt.verification.accuracy import Expected, plainly_accurate
+from kernelopt.verification.sampling import Sample, checksums
+
+
+def noisy(truth, size, seed):
+    return (truth + size * torch.randn(truth.shape, generator=torch.Generator().manual_seed(seed))).float()
+
+
+def test_two_equally_accurate_results_pass_where_rho_would_reject_them():
+    truth = noisy(torch.zeros(64, 64), 100, 0).double()
+    reference = noisy(truth, 0.01, 1)
+    opposite = (2 * truth - reference).float()
+    expected = Expected(reference, truth)
+    assert expected.figures(opposite)["rho"] == pytest.approx(2, abs=0.01)
+    assert not plainly_accurate(expected.figures(opposite))
+    assert expected.mismatch(opposite) is None
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1.0, 1e20])
+def test_the_limit_is_three_times_the_originals_error_at_any_scale(scale):
+    truth = noisy(torch.zeros(64, 64), scale, 0).double()
+    reference = noisy(truth, 1e-3 * scale, 1)
+    expected = Expected(reference, truth)
+    assert expected.mismatch(truth + 2.9 * (reference - truth)) is None
+    found = expected.mismatch(truth + 3.1 * (reference - truth))
+    assert found.index == divmod(int((reference - truth).abs().argmax()), 64)
+
+
+@pytest.mark.parametrize("shape", [(5000,), (3, 1700), (2, 9, 7, 41), (1, 1, 4099)])
+def test_sums_in_chunks_cover_every_element_whatever_the_strides(monkeypatch, shape):
+    monkeypatch.setattr(sampling, "SAMPLE_ELEMENTS", 256)
+    monkeypatch.setattr(sampling, "CHUNK_ELEMENTS", 1000)
+    sample, tensor = Sample(shape, torch.float32, 3), noisy(torch.zeros(shape), 1, 0)
+    backwards = tuple(reversed(range(len(shape))))
+    sums = sample.sums(tensor)
+    assert len(sums) == sample.runs and sample.take(tensor).shape == sample.taken_shape
+    assert torch.allclose(sums, sample.sums(tensor.permute(backwards).contiguous().permute(backwards)))
+    for flat in (0, 999, 1700, tensor.numel() - 1):
+        changed = tensor.clone()
+        changed.view(-1)[flat] += 1
+        (run,) = (sample.sums(changed) != sums).nonzero()
+        start = sum(at * step for at, step in zip(sample.locate_run(int(run)), tensor.stride(), strict=True))
+        assert 0 <= flat - start < sample.run
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64, torch.int64])
+def test_checksums_see_a_change_of_sign_or_order(dtype):
+    tensor = torch.arange(1, 65).to(dtype)
+    sums = checksums({"same": tensor, "copy": tensor.clone(), "sign": -tensor, "order": tensor.flip(0)})
+    assert sums["same"] == sums["copy"] and len(set(sums.values())) == 3
