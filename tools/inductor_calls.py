@@ -146,6 +146,8 @@ class _Walk:
             return Buffer(first.storage, second, third)
         if name == "assert_size_stride" and isinstance(first, Buffer):
             first.shape, first.stride = second, third
+        elif name.endswith(".copy_") and isinstance(copy := self.scope.get(name.partition(".")[0]), Buffer):
+            copy.storage.writers = []
         elif name in self.functions and name not in self.entered and name != "call":
             return self.enter(name, first)
         return None

@@ -131,7 +131,7 @@ class TritonKernel:
     def elements(self, pointer: str, writing: bool) -> float:
         """At most how many elements are read or written there, which for a slice is less than the buffer."""
         chosen = [a for a in self.accesses if a.pointer == pointer and (a.writes if writing else a.reads)]
-        if not chosen or not self.sizes:
+        if not self.sizes or all(access.pointer != pointer for access in self.accesses):
             return math.inf
         return sum(math.prod(self.sizes.get(axis, math.inf) for axis in access.axes) for access in chosen)
 

@@ -21,6 +21,8 @@ from kernelopt.tools.inductor_kernel import TritonKernel, callee
 if TYPE_CHECKING:
     from kernelopt.tools.subject import Built
 
+_LARGEST_GRID_Y = 65535
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -74,16 +76,17 @@ def _on_current_stream(kernel: Any) -> Callable[..., None]:
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled(symbol: str, code: str) -> Callable[..., None]:
+def _autotuner(symbol: str, code: str) -> Any:
     from torch._inductor.async_compile import AsyncCompile
 
     kernel = AsyncCompile().triton(symbol, code, device_str="cuda")
-    return _on_current_stream(kernel.result() if hasattr(kernel, "result") else kernel)
+    return kernel.result() if hasattr(kernel, "result") else kernel
 
 
-def _undecorated(code: str) -> Callable[..., None]:
-    """Inductor's kernel without its autotuner, which needs a GPU, on small fixed blocks."""
-    kernel = TritonKernel(code)
+def _plain_launch(kernel: TritonKernel, options: dict[str, Any]) -> Callable[..., None] | None:
+    """Inductor's kernel as an ordinary Triton launch. None when only Inductor knows its grid."""
+    if not kernel.meta.get("grid_type", "").startswith(("Grid", "FixedGrid")):
+        return None
     kernel.function.decorator_list = kernel.function.decorator_list[-1:]
     kernel.module.body = [
         node
@@ -91,35 +94,57 @@ def _undecorated(code: str) -> Callable[..., None]:
         if not (isinstance(node, ast.Expr) and callee(node.value).endswith("set_driver_to_gpu"))
     ]
     function = getattr(load_source(ast.unparse(kernel.module)), kernel.function.name)
-    declared = [arg.arg for arg in kernel.function.args.args]
-    blocks = {name: 32 for name in declared if name.endswith("BLOCK")}
-    if "R0_BLOCK" in blocks:
-        blocks |= {"R0_BLOCK": 512} | ({"XBLOCK": 8} if "XBLOCK" in blocks else {})
-    elif kernel.heuristic == "pointwise" and len(blocks) == 1:
-        blocks = {"XBLOCK": 1024}
-    grid_type = kernel.meta.get("grid_type", "")
-    if not grid_type.startswith(("Grid", "FixedGrid")):
-        raise PatchError(f"{kernel.function.name} launches on a {grid_type}, which needs a GPU")
 
     def launch(*args: Any) -> None:
         given = dict(zip(kernel.parameters, args, strict=True))
         grid = [given[name] for name in kernel.meta.get("fixed_grid") or ()] or [
-            -(-given[f"{axis}numel"] // blocks.get(f"{axis.upper()}BLOCK", 1))
+            -(-given[f"{axis}numel"] // options.get(f"{axis.upper()}BLOCK", 1))
             for axis in "xyz"
             if f"{axis}numel" in given
         ]
-        function[tuple(grid)](**{name: given[name] for name in declared if name in given}, **blocks)
+        if kernel.meta["grid_type"] == "Grid2DWithYZOverflow":
+            layers = -(-grid[1] // _LARGEST_GRID_Y)
+            grid[1:] = [-(-grid[1] // layers), layers]
+        function[tuple(grid)](
+            **{name: given[name] for name in function.arg_names if name in given}, **options
+        )
 
+    return launch
+
+
+def tuned_launch(block: Block, args: Sequence[Any]) -> Callable[..., None] | None:
+    """Inductor's kernel as an ordinary Triton launch, in the config that it picks on these arguments."""
+    autotuner = _autotuner(block.symbol, block.code)
+    with gpu.shared():
+        _on_current_stream(autotuner)(*args)
+    config = autotuner.launchers[0].config
+    kernel = TritonKernel(block.code)
+    declared = {arg.arg for arg in kernel.function.args.args}
+    options = {name: value for name, value in config.kwargs.items() if name in declared}
+    return _plain_launch(kernel, options | {"num_warps": config.num_warps, "num_stages": config.num_stages})
+
+
+def _launch_without_gpu(block: Block) -> Callable[..., None]:
+    kernel = TritonKernel(block.code)
+    blocks = {arg.arg: 32 for arg in kernel.function.args.args if arg.arg.endswith("BLOCK")}
+    # Few, long steps suit the interpreter.
+    if "R0_BLOCK" in blocks:
+        blocks |= {"R0_BLOCK": 512} | ({"XBLOCK": 8} if "XBLOCK" in blocks else {})
+    elif kernel.heuristic == "pointwise" and len(blocks) == 1:
+        blocks = {"XBLOCK": 1024}
+    launch = _plain_launch(kernel, blocks)
+    if launch is None:
+        raise PatchError(f"{block.symbol} launches on a {kernel.meta.get('grid_type')}, which needs a GPU")
     return launch
 
 
 def original_launch(block: Block) -> Callable[..., None]:
     """Inductor's kernel, as Inductor tunes it. CPU tensors need `interpreting()` or `dry_run`."""
-    without_gpu = functools.cache(lambda: _undecorated(block.code))
+    without_gpu = functools.cache(lambda: _launch_without_gpu(block))
 
     def launch(*args: Any) -> None:
         on_gpu = any(isinstance(arg, torch.Tensor) and arg.is_cuda for arg in args)
-        (_compiled(block.symbol, block.code) if on_gpu else without_gpu())(*args)
+        (_on_current_stream(_autotuner(block.symbol, block.code)) if on_gpu else without_gpu())(*args)
 
     return launch
 

@@ -16,15 +16,11 @@ from kernelopt.tools.inductor import launched_by, timed_blocks
 from kernelopt.tools.ncu_csv import parse_csv, refusal
 from kernelopt.tools.worker import JobFailed, current_pool
 
-# The search profiles only the kernels that are furthest above their floor.
-MOST_KERNELS = 8
-_SECTIONS = (
-    "SpeedOfLight",
-    "LaunchStats",
-    "Occupancy",
-    "MemoryWorkloadAnalysis",
-    "MemoryWorkloadAnalysis_Tables",
-)
+# Each kernel keeps the GPU for over a second, so the search profiles only those furthest above their floor.
+MOST_KERNELS = 4
+_SECTIONS = ("SpeedOfLight", "LaunchStats", "Occupancy", "MemoryWorkloadAnalysis")
+# Equal layers launch equal kernels, and one of each is enough.
+_ONE_CALL = ("--profile-from-start", "off", "--filter-mode", "per-launch-config", "--launch-count", "1")
 _INSTALLS = ("usr/local/cuda*/bin/ncu", "opt/nvidia/nsight-compute/*/ncu")
 _INSTEAD = "Times are torch.profiler's, and there are no tiers."
 NOT_FOUND = (
@@ -38,6 +34,7 @@ class Request(Record):
     subject: Subject
     patches: list[Patch]
     blocks: list[Block]
+    arch: int
 
 
 def find_ncu() -> str | None:
@@ -46,22 +43,17 @@ def find_ncu() -> str | None:
 
 
 def run_ncu(program: str, request: Request) -> str:
-    """A job, since ncu's child runs patches. Returns all that both of them printed."""
+    """A job, since it runs patches. Returns all that ncu and its child printed."""
+    from kernelopt.tools.ncu_binaries import replay_of
+
+    given = replay_of(request.blocks, request.patches, request.arch) if request.blocks else request
+    child, options = ("ncu_replay", ()) if request.blocks else ("ncu_model", _ONE_CALL)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "request.json")
-        path.write_text(request.model_dump_json(), encoding="utf-8")
-        command = [program, "--csv", "--print-units", "base", "--clock-control", "none"]
-        # Equal layers launch equal kernels, and one of each is enough.
-        command += [
-            "--profile-from-start",
-            "off",
-            "--filter-mode",
-            "per-launch-config",
-            "--launch-count",
-            "1",
-        ]
+        path.write_text(given.model_dump_json(), encoding="utf-8")
+        command = [program, "--csv", "--print-units", "base", "--clock-control", "none", *options]
         command += [word for section in _SECTIONS for word in ("--section", section)]
-        command += [sys.executable, "-P", "-m", "kernelopt.tools.ncu_child", str(path)]
+        command += [sys.executable, "-P", "-m", f"kernelopt.tools.{child}", str(path)]
         done = subprocess.run(
             command,
             env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "1"},
@@ -128,13 +120,15 @@ def profile_blocks(
 ) -> Profile:
     """Profiles the Triton blocks that matter most, or every kernel of the model, vendors' included.
 
-    Launching blocks alone spares ncu building and compiling the model. Each of its profiles is one launch.
+    Blocks are launched alone, which spares ncu PyTorch and the model. Each of its profiles is one launch.
     """
     triton = [block for block in blocks if block.kind == "TRITON_GENERATED"]
     if subject.device == "cuda" and not triton and not whole_model:
         return Profile(note="Nsight Compute did not run: Inductor generated no Triton kernel to profile.")
     chosen = sorted(triton, key=lambda block: (block.floor_us or 0) - (block.time_us or 0))[:MOST_KERNELS]
-    request = Request(subject=subject, patches=patches, blocks=[] if whole_model else chosen)
+    request = Request(
+        subject=subject, patches=patches, blocks=[] if whole_model else chosen, arch=machine.arch
+    )
     kernels, problem = _measured(request, sharper)
     if problem and not whole_model and (subject.device == "cpu" or any(block.time_us for block in blocks)):
         kernels = [

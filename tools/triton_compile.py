@@ -6,6 +6,7 @@ import subprocess
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch as replaced
@@ -39,10 +40,23 @@ def interpreting() -> AbstractContextManager[None]:
     return redirected()
 
 
+@dataclass(frozen=True)
+class CompiledLaunch:
+    # Triton's CompiledKernel.
+    compiled: Any
+    grid: tuple[int, ...]
+    arguments: dict[str, Any]
+
+
+def cubin_of(compiled: Any) -> str:
+    """The binary's path in Triton's cache."""
+    return next(path for name, path in compiled.metadata_group.items() if name.endswith(".cubin"))
+
+
 def _resources(compiled: Any) -> Resources:
     from triton import knobs
 
-    cubin = next(path for name, path in compiled.metadata_group.items() if name.endswith(".cubin"))
+    cubin = cubin_of(compiled)
     usage = subprocess.run(
         [knobs.nvidia.cuobjdump.path, "-res-usage", cubin], capture_output=True, text=True, check=True
     ).stdout
@@ -58,8 +72,8 @@ def _resources(compiled: Any) -> Resources:
     )
 
 
-def dry_run(call: Callable[[], object], arch: int = 90) -> list[Resources]:
-    """Runs `call` with each Triton launch compiled instead of launched: one entry per distinct binary.
+def _compile_launches(call: Callable[[], object], arch: int, found: Callable[[CompiledLaunch], None]) -> None:
+    """Runs `call` with each Triton launch compiled instead of launched.
 
     Triton's own binder specializes the arguments, so alignment and divisibility are those of a real
     launch, and that launch later finds its binary in the cache. An autotuned kernel gives every config.
@@ -70,7 +84,6 @@ def dry_run(call: Callable[[], object], arch: int = 90) -> list[Resources]:
     from triton.runtime.autotuner import Autotuner
     from triton.runtime.jit import JITFunction
 
-    binaries: dict[str, Any] = {}
     launch = JITFunction.run
     if launch.__module__ != JITFunction.__module__:
         raise RuntimeError("dry_run can't be used inside interpreting() or another dry_run")
@@ -83,7 +96,9 @@ def dry_run(call: Callable[[], object], arch: int = 90) -> list[Resources]:
     def compile_only(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         with replaced.object(driver, "_active", stand_in):
             compiled = launch(kernel, *args, grid=grid, warmup=True, **kwargs)
-        binaries[compiled.hash] = compiled
+        defaults = {param.name: param.default for param in kernel.params if param.has_default}
+        arguments = defaults | dict(zip(kernel.arg_names, args, strict=False)) | kwargs
+        found(CompiledLaunch(compiled, tuple(grid(arguments) if callable(grid) else grid or ()), arguments))
         return compiled
 
     def every_config(tuner: Any, *args: Any, **kwargs: Any) -> None:
@@ -92,6 +107,19 @@ def dry_run(call: Callable[[], object], arch: int = 90) -> list[Resources]:
 
     with replaced.object(JITFunction, "run", compile_only), replaced.object(Autotuner, "run", every_config):
         call()
+
+
+def compiled_launches(call: Callable[[], object], arch: int = 90) -> list[CompiledLaunch]:
+    """What `call` would launch, in order. The result keeps every argument alive."""
+    launches: list[CompiledLaunch] = []
+    _compile_launches(call, arch, launches.append)
+    return launches
+
+
+def dry_run(call: Callable[[], object], arch: int = 90) -> list[Resources]:
+    """Compiles what `call` would launch, and launches nothing: one entry per distinct binary."""
+    binaries: dict[str, Any] = {}
+    _compile_launches(call, arch, lambda launch: binaries.update({launch.compiled.hash: launch.compiled}))
     return [_resources(compiled) for compiled in binaries.values()]
 
 

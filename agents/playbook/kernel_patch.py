@@ -1,4 +1,4 @@
-"""What the kernel rules share: which blocks are worth the effort, and an edited kernel as a patch's source."""
+"""What kernel rules share: which blocks are worth the effort, and an edited kernel as a patch."""
 
 import ast
 import textwrap

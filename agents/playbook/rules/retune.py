@@ -31,14 +31,20 @@ def columns(program: Program) -> int:
 
 
 def reduction_tiles(program: Program) -> Iterator[tuple[int, int, int]]:
-    """Rows, lanes along the reduction, and warps."""
-    vector = 16 // program.element_bytes
-    shared = columns(program)
-    tiles = [(2048, 2), (4096, 4), (1024, 2), (4096, 2), (2048, 4), (8192, 4)]
-    for at, (elements, vectors) in enumerate(tiles):
-        rows = program.fit("x", shared >> at % 3)
-        lanes = program.fit("r0_", elements // rows if program.loops else program.sizes["r0_"] * 2)
-        rows = program.fit("x", max(rows, elements // lanes) if program.loops else elements // lanes)
+    """Rows, lanes along the reduction, and warps, likeliest first."""
+    vector, shared = 16 // program.element_bytes, columns(program)
+    if shared > 1:
+        # Folding down a column crosses warps, so few of them do best.
+        tiles = [(32, 2048, 4), (64, 2048, 2), (16, 2048, 4), (32, 4096, 4), (128, 4096, 4), (32, 4096, 8)]
+    elif program.loops:
+        # Long steps keep few rows in flight, so a second pass still finds its row in the cache.
+        tiles = [(1, 4096, 4), (1, 2048, 2), (1, 8192, 4), (1, 4096, 2), (1, 16384, 4)]
+    else:
+        tiles = [(1, 2048, 4), (1, 1024, 2), (1, 512, 2), (1, 4096, 4), (1, 1024, 8)]
+    for height, elements, vectors in tiles:
+        rows = program.fit("x", min(height, shared))
+        lanes = program.fit("r0_", elements // rows if program.loops else 2 * program.sizes["r0_"])
+        rows = program.fit("x", max(rows if program.loops else min(rows, 8), elements // lanes))
         yield rows, lanes, warps_for(rows * lanes, vectors * vector)
 
 
@@ -48,19 +54,12 @@ def _configs(program: Program) -> Iterator[Config]:
         for rows, lanes, warps in reduction_tiles(program):
             yield {"XBLOCK": rows, **({"R0_BLOCK": lanes} if program.loops else {}), "num_warps": warps}
     elif "y" in program.sizes:
-        for height, width, vectors in (
-            (64, 64, 4),
-            (32, 64, 2),
-            (64, 32, 2),
-            (32, 128, 4),
-            (128, 32, 4),
-            (32, 32, 2),
-        ):
+        for height, width, vectors in ((32, 32, 2), (32, 64, 2), (64, 32, 2), (64, 64, 4), (16, 32, 1)):
             rows = program.fit("y", height * width // program.fit("x", width))
             lanes = program.fit("x", height * width // rows)
             yield {"YBLOCK": rows, "XBLOCK": lanes, "num_warps": warps_for(rows * lanes, vectors * vector)}
     else:
-        for warps, vectors in ((4, 2), (4, 1), (8, 2), (4, 4)):
+        for warps, vectors in ((4, 1), (4, 2), (8, 1)):
             yield {"XBLOCK": program.fit("x", 32 * warps * vectors * vector), "num_warps": warps}
 
 

@@ -61,8 +61,8 @@ def _reuse_loads(program: Program, body: list[ast.stmt]) -> bool:
 
 def _configs(program: Program, lanes: int) -> Iterator[Config]:
     for elements in (2048, 4096):
-        rows = program.fit("x", max(elements // lanes, min(columns(program), 8)))
-        for per_thread in (16, 32, 8, 64):
+        rows = program.fit("x", max(elements // lanes, min(columns(program), elements // 256)))
+        for per_thread in (32, 16, 64):
             if rows * lanes <= _LARGEST_TILE:
                 yield {"XBLOCK": rows, "R0_BLOCK": lanes, "num_warps": warps_for(rows * lanes, per_thread)}
 

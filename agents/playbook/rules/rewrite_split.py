@@ -79,7 +79,7 @@ def _configs(program: Program, multiprocessors: int) -> Iterator[Config]:
     size = program.sizes["r0_"]
     for rows, lanes, warps in list(reduction_tiles(program))[:3]:
         programs = -(-program.sizes["x"] // rows)
-        for waves in (8, 32):
+        for waves in (32, 128):
             wanted = min(
                 waves * multiprocessors // programs, size // (_FEWEST_STEPS * lanes), 8192 // rows, 256
             )

@@ -78,14 +78,7 @@ def _rows_by_channels(program: Program) -> Iterator[tuple[Stage, list[Config]]]:
     if period is None:
         return
     configs: list[Config] = []
-    for width, vectors, warps in (
-        (128, 4, 4),
-        (128, 2, 4),
-        (512, 4, 4),
-        (1024, 2, 4),
-        (256, 4, 8),
-        (128, 8, 4),
-    ):
+    for width, vectors, warps in ((128, 2, 4), (128, 4, 4), (1024, 2, 4), (512, 4, 4), (128, 1, 4)):
         lanes = _block(period, width)
         rows = _block(size // period, max(1, 32 * warps * vectors * vector // lanes))
         configs.append(
@@ -105,12 +98,11 @@ def _within_images(program: Program) -> Iterator[tuple[Stage, list[Config]]]:
         return
     configs: list[Config] = []
     for height, elements, vectors in (
+        (32, 1024, 2),
+        (32, 2048, 2),
         (64, 4096, 4),
         (64, 2048, 4),
-        (32, 2048, 2),
-        (32, 4096, 4),
-        (128, 4096, 4),
-        (32, 1024, 2),
+        (16, 512, 1),
     ):
         rows = _block(period, elements // _block(width, elements // height))
         lanes = _block(width, elements // rows)

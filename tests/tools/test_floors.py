@@ -1,0 +1,58 @@
+import pytest
+
+from kernelopt.records.aten import INPUT, Node, Region, TensorSpec
+from kernelopt.records.roles import Capture
+from kernelopt.records.subject import Machine
+from kernelopt.tools import machine
+from kernelopt.tools.floors import product_flops, region_floor_us, stored_bytes
+
+PEAKS = {"float32": 10.0, "tf32": 100.0, "float16": 150.0}
+GPU = Machine(device="cuda", name="test", bandwidth_gb_s=1000, peak_tflops=PEAKS)
+
+
+def spec(*shape, stride=None):
+    return TensorSpec(shape=shape, stride=stride or (1,) * len(shape), dtype="float32")
+
+
+def floor_us(op, shapes, result, on=GPU, **flags):
+    inputs = [Node(name=f"x{at}", op=INPUT, value=spec(*shape)) for at, shape in enumerate(shapes)]
+    node = Node(name="v0", op=op, args={x.name: {"ref": x.name} for x in inputs}, value=spec(*result))
+    capture = Capture(machine=on, graphs=[], eager_ms=1, **flags)
+    return region_floor_us(Region(inputs=inputs, nodes=[node]), capture)
+
+
+def test_a_pointwise_region_is_bound_by_its_bytes():
+    assert floor_us("aten.add.Tensor", [(1000, 1000)] * 2, (1000, 1000)) == pytest.approx(12)
+
+
+def test_a_matmul_is_bound_by_the_fastest_arithmetic_that_is_allowed():
+    matmul = ("aten.mm.default", [(1000, 1000)] * 2, (1000, 1000))
+    assert floor_us(*matmul) == pytest.approx(2e9 / 50e6)
+    assert floor_us(*matmul, matmul_tf32=True) == pytest.approx(2e9 / 100e6)
+    assert floor_us(*matmul, on=GPU.model_copy(update={"device": "cpu"})) == pytest.approx(2e9 / 10e6)
+
+
+def test_there_is_no_floor_without_measured_ceilings():
+    assert floor_us("aten.relu.default", [(8,)], (8,), on=Machine(device="cpu", name="test")) is None
+
+
+def test_grouped_and_transposed_convolutions():
+    image, result = spec(2, 8, 10, 10), spec(2, 4, 20, 20)
+    assert product_flops("aten.convolution.default", [image, spec(8, 4, 2, 2)], result, True) == 2 * 1600 * 16
+    assert product_flops("aten.convolution.default", [image, spec(8, 1, 3, 3)], image) == 2 * 1600 * 9
+
+
+def test_a_broadcast_axis_is_stored_once():
+    assert stored_bytes(spec(100, 8, stride=(0, 1))) == 32
+
+
+def test_ceilings_are_measured_once_and_again_when_their_file_is_damaged(monkeypatch, tmp_path):
+    monkeypatch.setenv("KERNELOPT_LOCK_DIR", str(tmp_path))
+    first = machine.describe("cpu")
+    assert first.bandwidth_gb_s > 0
+    assert min(first.peak_tflops.values()) > 0
+    monkeypatch.setattr(machine, "_bandwidth_gb_s", lambda limits: 123.0)
+    monkeypatch.setattr(machine, "_peak_tflops", lambda device, arithmetic: 1.0)
+    assert machine.describe("cpu") == first
+    next(tmp_path.glob("machine-*.json")).write_text("{")
+    assert machine.describe("cpu").bandwidth_gb_s == 123.0
