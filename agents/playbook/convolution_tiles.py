@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from kernelopt.agents.playbook import convolution_patches as patches
 from kernelopt.agents.playbook.aftermath import Aftermath
@@ -16,31 +16,41 @@ from kernelopt.tools.kernels.blocking import Axis, Blocking, period, plan, power
 
 # Below this many multiply-adds a layer is bound by latency, and every extra launch costs as much as it does.
 _SMALL = 400_000_000
+# About how many variants one graph gets.
+_COMPILES = 110
 
 
-def variants(site: Site, brief: Brief) -> Iterator[Patch]:
+def variants(sites: Sequence[Site], brief: Brief) -> Iterator[Patch]:
+    """The patches of a graph's sites. The more distinct layers it has, the fewer tiles each gets."""
+    distinct = {site.cut.region.fingerprint: site for site in sites}
+    most = min(max(_COMPILES // max(len(distinct), 1), 1), 4)
+    for site in distinct.values():
+        yield from _variants(site, brief, most)
+
+
+def _variants(site: Site, brief: Brief, most: int) -> Iterator[Patch]:
     layer, machine = site.layer, brief.capture.machine
     own = not brief.keep_vendor_calls
     if not site.after.is_pointwise:
-        yield patches.blocked(site, blockings(layer, site.after, machine)[:4])
+        yield patches.blocked(site, blockings(layer, site.after, machine)[:most])
         return
     if own and layer.is_depthwise:
-        yield patches.depthwise(site, _strips(site, machine))
+        yield patches.depthwise(site, _strips(site, machine)[:most])
         return
     small = _work(layer) < _SMALL and spec_of(layer.node).numel < 2**21
     gathers = own and _has_tensor_cores(layer, brief) and not layer.transposed and layer.rows < 2**31
-    staged = can_block(layer, site.after, brief) and not site.shortcut
-    staged &= layer.transposed or (max(layer.taps) > 1 and not small)
-    planar = _is_planar(site)
+    staged = layer.transposed or (max(layer.taps) > 1 and not small)
+    staged = staged and not site.shortcut and can_block(layer, site.after, brief)
     if gathers:
-        tiles = _tiles(site, machine)[: 4 if small or not staged else 2]
+        tiles = _tiles(site, machine)[: 1 if staged else most]
         yield patches.gathered(site, tiles, in_place=_reads_in_place(site, small))
     if staged:
-        yield patches.blocked(
-            site, blockings(layer, site.after, machine)[: 4 if planar or not gathers else 2]
-        )
-    if not site.shortcut and (not gathers or (not small and layer.depth >= 1024)):
-        yield patches.vendor_fused(site) or patches.vendor(site)
+        yield patches.blocked(site, blockings(layer, site.after, machine)[: max(most - gathers, 1)])
+    if not site.shortcut and (not gathers or (not small and layer.depth >= 1024 and most > 2)):
+        fused = patches.vendor_fused(site)
+        yield from [fused] if fused else []
+        # Some of cuDNN's fused kernels swallow NaN, and gate 2 then needs another variant to turn to.
+        yield from [] if fused and gathers else [patches.vendor(site)]
 
 
 def can_fold_shortcut(layer: Layer, brief: Brief) -> bool:
@@ -97,7 +107,7 @@ def _tiles(site: Site, machine: Machine) -> list[Config]:
 
     if layer.channels % 4 or (_is_planar(site) and max(layer.taps) > 1):
         shapes = [(128, 64, 16, 4, 3, chip), (256, 64, 16, 8, 3, 0), (64, 64, 16, 4, 4, chip)]
-    elif count(64, 64) < 2 * chip:
+    elif count(64, 64) < 2 * chip and _work(layer) < 3 * _SMALL:
         shapes = [(64, 32, 64, 4, 5, chip * 3 // 2), (64, 32, 128, 4, 4, chip), (64, 64, 64, 4, 4, 2 * chip)]
         shapes.append(
             (64, 128, deep, 4, 4, 2 * chip) if _work(layer) > _SMALL else (64, 16, 64, 4, 5, 2 * chip)
@@ -106,6 +116,7 @@ def _tiles(site: Site, machine: Machine) -> list[Config]:
         shapes = [(64, 64, deep, 4, 2, 0), (64, 64, deep, 4, 4, 0), (128, 64, deep, 8, 3, 0)]
     else:
         shapes = [(64, 128, deep, 4, 4, 2 * chip), (128, 64, deep, 4, 3, 0), (128, 128, deep, 8, 3, 2 * chip)]
+        shapes.append((64, 64, deep, 4, 4, 3 * chip))
     configs = []
     for rows, columns, block, warps, stages, programs in shapes:
         columns = min(columns, max(power_of_two(layer.columns), 16))

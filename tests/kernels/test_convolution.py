@@ -96,7 +96,7 @@ def test_half_precision(rig, dtype):
 
 def test_keeping_vendor_calls_leaves_only_cudnn(rig):
     patches = rig.patches(fused_convolution, Block(), torch.randn(2, 8, 7, 5), keep_vendor_calls=True)
-    assert len(patches) == 4
+    assert len(patches) == 7
     assert not any(patch.replaces_vendor or refusals(patch.source, "graph") for patch in patches)
     fused = [patch for patch in patches if "cudnn_convolution" in patch.source]
     assert len(fused) == 3

@@ -21,15 +21,16 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
     if brief.subject.device != "cuda" or len(layers) < 2:
         return
     taken: set[str] = set()
+    sites = []
     # Where two branches meet, the first layer visited takes the sum, and the other may be its shortcut.
     for layer in sorted(
         layers,
         key=lambda each: (_is_projection(each), max(each.setting("stride")), -index.order[each.node.name]),
     ):
         if layer.node.name not in taken:
-            site = _site(index, layer, layers, taken, brief)
-            taken.update(site.after.names)
-            yield from tiles.variants(site, brief)
+            sites.append(_site(index, layer, layers, taken, brief))
+            taken.update(sites[-1].after.names)
+    yield from tiles.variants(sites, brief)
     if not brief.keep_vendor_calls:
         for node in index.find("aten.addmm.default"):
             yield from _classifier(index, node, brief)

@@ -23,6 +23,7 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
     if brief.subject.device != "cuda" or len(layers) > _MOST_LAYERS:
         return
     taken: set[str] = set()
+    sites = []
     for layer in reversed(layers):
         after = find_aftermath(index, layer)
         if after.is_pointwise or not can_block(layer, after, brief):
@@ -30,4 +31,5 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
             after.take_pointwise(index, 0, full=True, stop=taken)
         taken.update(after.names)
         result = None if after.reduce else layout_of(spec_of(after.result))
-        yield from variants(Site(index, FAMILY, layer, after, "recorded", result or "contiguous"), brief)
+        sites.append(Site(index, FAMILY, layer, after, "recorded", result or "contiguous"))
+    yield from variants(sites, brief)
