@@ -1,8 +1,8 @@
-"""Token and money budgets, kept even when several calls are under way."""
+"""Time, token and money budgets, kept even when several calls are under way."""
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from kernelopt.agents.llm.transcript import Transcripts
@@ -14,7 +14,10 @@ _SHORTEST_REPLY = 256
 
 
 class Budget:
-    def __init__(self, settings: LLMSettings, transcripts: Transcripts) -> None:
+    def __init__(
+        self, settings: LLMSettings, transcripts: Transcripts, out_of_time: Callable[[], bool]
+    ) -> None:
+        self.out_of_time = out_of_time
         self.settings = settings
         self.transcripts = transcripts
         self._held: list[tuple[int, float]] = []
@@ -30,6 +33,8 @@ class Budget:
         with self._changed:
             while (room := self._room(model, prompt_tokens))[0] < reply_tokens and self._held:
                 self._changed.wait()
+            if self.out_of_time():
+                raise BudgetSpent("the time budget ran out")
             if room[0] < min(reply_tokens, _SHORTEST_REPLY):
                 raise BudgetSpent(f"{room[1]} leaves no room for another call")
             limit = int(min(reply_tokens, room[0]))

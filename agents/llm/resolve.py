@@ -14,11 +14,13 @@ from kernelopt.agents.llm.replies import (
     Unusable,
 )
 from kernelopt.agents.llm.vendor import replaced_vendor_calls
-from kernelopt.agents.llm.view import View, kernel_targets
+from kernelopt.agents.llm.view import View
+from kernelopt.agents.targets import kernel_targets, region_target
+from kernelopt.records.blocks import Block, KernelProfile, Profile
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Analysis, AnalyzerInput, CoderInput, PlannerInput, ProfilerInput
 from kernelopt.records.search import Diagnosis, Draft, Plan, Target
-from kernelopt.tools.floors import region_floor_us
+from kernelopt.tools.inductor import launched_by
 
 _ENTRY_POINTS = {"kernel": "launch", "graph": "forward"}
 
@@ -39,12 +41,11 @@ def analysis(given: AnalyzerInput, view: View, reply: AnalyzerReply) -> tuple[An
 def diagnoses(given: ProfilerInput, reply: ProfilerReply) -> tuple[list[Diagnosis] | None, list[str]]:
     """The tier and the metrics are the measured ones, whatever the model says."""
     known, found, faults = _by_name(given.targets), [], []
-    profiles = {kernel.name: kernel for kernel in given.profile.kernels}
     for finding in reply.diagnoses:
         if (target := known.get(finding.target)) is None:
             faults.append(_unknown(finding.target, given.targets))
             continue
-        profile = profiles.get(target.block.symbol) if target.block else None
+        profile = next(iter(profiles_of(target.block, given.profile)), None) if target.block else None
         tier = profile.tier if profile else None
         found.append(
             Diagnosis(
@@ -52,6 +53,12 @@ def diagnoses(given: ProfilerInput, reply: ProfilerReply) -> tuple[list[Diagnosi
             )
         )
     return (found if found or not faults else None), faults[:3]
+
+
+def profiles_of(block: Block, profile: Profile) -> list[KernelProfile]:
+    """The block's kernel, or those of the patch that stands in for it, longest first."""
+    found = [kernel for kernel in profile.kernels if launched_by(block, kernel.name)]
+    return sorted(found, key=lambda kernel: -kernel.duration_us)
 
 
 def plans(
@@ -165,16 +172,7 @@ def _regions(wanted: list[NewRegion], view: View, known: list[Target]) -> tuple[
         except ValueError as error:
             faults.append(f"region {new.name}: {error}")
             continue
-        count = max(1, len(view.places(region)))
-        floor = region_floor_us(region, view.brief.capture)
-        fresh = Target(
-            kind="graph",
-            fingerprint=region.fingerprint,
-            title=new.name,
-            region=region,
-            occurrences=count,
-            floor_us=floor and floor * count,
-        )
+        fresh = region_target(region, [listing.index for listing in view.listings], view.brief.capture)
         found[new.name] = next((target for target in known if target.id == fresh.id), fresh)
     return found, faults
 

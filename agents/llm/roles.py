@@ -32,7 +32,6 @@ from kernelopt.records.roles import (
 from kernelopt.records.search import Candidate, Diagnosis, Draft, Plan, Review, Usage
 
 ExamplesFor = Callable[[CoderInput], list[Patch]]
-_EXAMPLE_TOKENS = 3000
 
 
 def connect(
@@ -40,9 +39,10 @@ def connect(
     folder: Path,
     examples_for: ExamplesFor | None = None,
     compile_check: CompileCheck | None = None,
+    out_of_time: Callable[[], bool] = lambda: False,
 ) -> "LLMRoles":
     """The agents of one run. All their state is in `folder`, so a resumed run connects anew."""
-    return LLMRoles(settings, Path(folder), examples_for, compile_check)
+    return LLMRoles(settings, Path(folder), examples_for, compile_check, out_of_time)
 
 
 class LLMRoles:
@@ -52,6 +52,7 @@ class LLMRoles:
         folder: Path,
         examples_for: ExamplesFor | None,
         compile_check: CompileCheck | None,
+        out_of_time: Callable[[], bool],
     ) -> None:
         llm = settings.llm
         self.settings = settings
@@ -66,7 +67,7 @@ class LLMRoles:
             raise InputError(
                 f"No model is set for the {missing[0]}. Give --llm, or name every role in llm.roles."
             )
-        budget = Budget(llm, self.transcripts)
+        budget = Budget(llm, self.transcripts, out_of_time)
         self._sources = {
             model: HandOff(folder, self.prompts, self.transcripts, budget)
             if model == HANDOFF
@@ -209,9 +210,12 @@ class LLMRoles:
         return lambda budget, tools: self.prompts.fit(role, budget, tools=tools, **variables)
 
     def _examples(self, given: CoderInput, view: View) -> list[Patch]:
-        """What the patch must beat, then what passed for its targets."""
+        """What the patch must beat, then what else passed for its targets, newest first."""
         fingerprints = {target.fingerprint for target in given.plan.targets}
         same = [patch for patch in given.examples if patch.fingerprint in fingerprints]
         offered = self.examples_for(given) if self.examples_for else []
-        found = [*view.overlapping(given.plan.targets), *same, *offered]
-        return [patch for patch in found if estimate_tokens(patch.source) <= _EXAMPLE_TOKENS]
+        found = {(patch.family, patch.author): patch for patch in [*same, *offered]}
+        rival = max(view.overlapping(given.plan.targets), key=lambda patch: len(patch.source), default=None)
+        others = [patch for patch in reversed(found.values()) if not rival or patch.family != rival.family]
+        limit = 0.4 * self.settings.llm.prompt_tokens
+        return [patch for patch in [rival, *others] if patch and estimate_tokens(patch.source) <= limit]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from langchain_core.tools import BaseTool, tool
 
 from kernelopt.agents.llm.replies import Source, Unusable
-from kernelopt.agents.llm.resolve import patches_of
+from kernelopt.agents.llm.resolve import patches_of, profiles_of
 from kernelopt.agents.llm.view import View
 from kernelopt.records.blocks import Block
 from kernelopt.records.gates import GateResult
@@ -40,11 +40,12 @@ def ncu_tool(given: ProfilerInput, view: View, may_run: bool) -> BaseTool:
         if (found := _block(view, block)) is None:
             return _no_block(view, block)
         profile = given.profile
+        measured = any(kernel.source == "ncu" for kernel in profiles_of(found, profile))
         # A note means that ncu is missing or refused, and would be again.
-        if may_run and not profile.note and all(kernel.name != found.symbol for kernel in profile.kernels):
+        if may_run and not profile.note and not measured:
             machine = given.brief.capture.machine
             profile = profile_blocks(given.brief.subject, given.best.patches, [found], machine)
-        kernels = [k.model_dump_json(exclude_none=True) for k in profile.kernels if k.name == found.symbol]
+        kernels = [kernel.model_dump_json(exclude_none=True) for kernel in profiles_of(found, profile)]
         return "\n".join(kernels) or f"No profile of {found.symbol}. {profile.note or ''}".strip()
 
     return ncu_profile

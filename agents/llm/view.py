@@ -4,9 +4,10 @@ import re
 from functools import cached_property
 
 from kernelopt.agents.llm.listing import Listing
+from kernelopt.agents.targets import kernel_targets
 from kernelopt.prompts.render import microseconds
 from kernelopt.records.aten import Region
-from kernelopt.records.blocks import Argument, Block
+from kernelopt.records.blocks import Argument, Block, KernelProfile, Profile
 from kernelopt.records.matching import occurrences
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
@@ -85,6 +86,10 @@ class View:
             for block in sorted(self.candidate.blocks, key=lambda block: -(block.time_us or 0))
         )
 
+    def kernels(self, profile: Profile) -> list[KernelProfile]:
+        """All of the candidate's device kernels: Nsight Compute sees only some."""
+        return list({kernel.name: kernel for kernel in [*profile.kernels, *self.candidate.metrics]}.values())
+
     def kernels_only_in(self, other: Candidate) -> list[Target]:
         """The kernels of another candidate that this one lacks, longest first."""
         known = {block.fingerprint for block in self.candidate.blocks}
@@ -138,22 +143,6 @@ class View:
         """Patches of one family and author share a label, or a deep network would list dozens."""
         groups = list(dict.fromkeys((other.family, other.author) for other in self.candidate.patches))
         return f"P{groups.index((patch.family, patch.author)) + 1}"
-
-
-def kernel_targets(candidate: Candidate) -> list[Target]:
-    return [
-        Target(
-            kind="kernel",
-            fingerprint=block.fingerprint,
-            title=block.symbol,
-            block=block,
-            occurrences=block.launches,
-            time_us=block.time_us,
-            floor_us=block.floor_us,
-        )
-        for block in candidate.blocks
-        if block.kind == "TRITON_GENERATED"
-    ]
 
 
 def _argument(argument: Argument) -> str:

@@ -16,11 +16,11 @@ def server():
 def agents(server, tmp_path):
     """Connects to the scripted server. A second call is what a resumed run does."""
 
-    def connected(script=None, folder="run", compile_check=None, **llm):
+    def connected(script=None, folder="run", compile_check=None, out_of_time=lambda: False, **llm):
         if script is not None:
             server.script, server.requests = script, []
         settings = Settings(llm=LLMSettings(**{"model": "scripted", "base_url": server.url, **llm}))
-        return connect(settings, tmp_path / folder, compile_check=compile_check)
+        return connect(settings, tmp_path / folder, compile_check=compile_check, out_of_time=out_of_time)
 
     return connected
 

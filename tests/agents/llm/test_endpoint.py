@@ -213,6 +213,13 @@ def test_budgets_hold_when_calls_run_side_by_side(agents, cap):
     assert usage.calls == sum(map(bool, reviews)) < 8
 
 
+def test_no_step_begins_after_the_time_budget(agents, server):
+    roles = agents([tool_call("inductor_blocks", {})], out_of_time=lambda: bool(server.requests))
+    with pytest.raises(BudgetSpent, match="time budget"):
+        roles.analyze(ANALYZER)
+    assert len(server.requests) == 1
+
+
 def test_tokens_are_estimated_when_the_server_reports_none(agents):
     roles = agents([completion(json.dumps(VETO), usage=None)])
     roles.review(REVIEWER)
