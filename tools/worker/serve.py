@@ -114,7 +114,9 @@ def main(connection: socket.socket) -> None:
     # The keeper asks where a job was before it ends it.
     faulthandler.register(signal.SIGUSR1, all_threads=False)
     from kernelopt.runtime.torch_internals import guard_autotuning
+    from kernelopt.tools.worker.warming import remember_vector_checks
 
+    remember_vector_checks()
     guard_autotuning(gpu.exclusive)
     own = os.getpid()
     send(connection, Kind.READY)

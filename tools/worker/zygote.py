@@ -33,9 +33,9 @@ def _driver_untouched() -> bool:
 def _preload() -> None:
     # Some imports ask whether there is a GPU. Asked through NVML, that leaves the driver alone.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    from kernelopt.runtime.torch_internals import import_compiler
+    from kernelopt.tools.worker.warming import preload
 
-    import_compiler()
+    preload()
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
     # The collector would otherwise walk, and so copy, every imported object in every worker.
     gc.freeze()
