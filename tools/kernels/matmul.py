@@ -1,9 +1,11 @@
 """Matrix products on tensor cores with float32's accuracy: `a[batch, m, k] @ b[batch, n, k].mT`.
 
-`halves_matmul` takes three float16 products of operands that `halve` has split. `direct_matmul` takes three TF32
-products of the operands as they are: half the rate, but one launch and no limit on the range of values.
+Each product is three float16 products of the operands' halves. An operand is split beforehand by `halve`, or in
+registers as it is loaded. A tile whose result shows that the halves' range was too narrow is done again with three
+TF32 products, which have float32's range.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,15 +14,11 @@ import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from kernelopt.tools.kernels.activations import no_epilogue
-from kernelopt.tools.kernels.halves import halve, loose_halves, magnitude_bits
-
-
-def matmul_tf32() -> bool:
-    return torch.backends.cuda.matmul.fp32_precision == "tf32"
+from kernelopt.tools.kernels.halves import doubtful, halve, halves_dot, loose_halves, magnitude_bits
 
 
 @triton.jit
-def _place(M: tl.tensor, N: tl.tensor, BM: tl.constexpr, BN: tl.constexpr) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+def _place(M: tl.tensor, N: tl.tensor, BM: tl.constexpr, BN: tl.constexpr) -> tuple[tl.tensor, ...]:
     """This program's batch, first row and first column. Bands of 8 tile rows share operands in L2."""
     down, across = tl.cdiv(M, BM), tl.cdiv(N, BN)
     tile = tl.program_id(0) % (down * across)
@@ -31,39 +29,41 @@ def _place(M: tl.tensor, N: tl.tensor, BM: tl.constexpr, BN: tl.constexpr) -> tu
 
 
 @triton.jit
-def _span(K: tl.tensor, m0: tl.tensor, n0: tl.tensor, BM: tl.constexpr, BN: tl.constexpr, TRIANGLE: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
-    """This program's share of k, which is empty for a tile outside the result's triangle."""
-    share = tl.cdiv(tl.cdiv(K, 64), tl.num_programs(1)) * 64
-    first = tl.program_id(1) * share
-    last = tl.minimum(first + share, K)
-    if TRIANGLE > 0:
-        last = tl.where(m0 >= n0 + BN, first, last)
-    if TRIANGLE < 0:
-        last = tl.where(n0 >= m0 + BM, first, last)
+def _narrowed(
+    first: tl.tensor, last: tl.tensor, start: tl.tensor, SIZE: tl.constexpr, SIDE: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    """The part of a range of k where an operand's rows from `start` can hold more than zeros."""
+    if SIDE > 0:
+        first = tl.maximum(first, start // 128 * 128)
+    if SIDE < 0:
+        last = tl.minimum(last, start + SIZE)
     return first, last
 
 
 @triton.jit
-def _direct_tile(
-    A: tl.tensor, B: tl.tensor, a_strides: tl.tensor, b_strides: tl.tensor, batch: tl.tensor, m: tl.tensor, n: tl.tensor, M: tl.tensor, N: tl.tensor, first: tl.tensor,
-    last: tl.tensor, BK: tl.constexpr, STAGES: tl.constexpr, PRECISION: tl.constexpr,
+def _loaded(
+    X: tl.tensor, step: tl.tensor, live: tl.tensor, start: tl.tensor, K: tl.tensor, BK: tl.constexpr
+) -> tl.tensor:
+    k = start + tl.arange(0, BK)[None, :]
+    return tl.load(X[:, None] + k.to(tl.int64) * step, live[:, None] & (k < K), 0.0)
+
+
+@triton.jit
+def _halves_tile(
+    Halves: tl.tensor, batch: tl.tensor, row0: tl.tensor, rows: tl.tensor, k: tl.tensor,
+    K: tl.tensor, BR: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    A += batch.to(tl.int64) * a_strides[0] + m.to(tl.int64)[:, None] * a_strides[1]
-    B += batch.to(tl.int64) * b_strides[0] + n.to(tl.int64)[None, :] * b_strides[1]
-    total = tl.zeros((m.shape[0], n.shape[0]), tl.float32)
-    for start in tl.range(first // BK, tl.cdiv(last, BK), num_stages=STAGES):
-        k = start * BK + tl.arange(0, BK)
-        # `first` is a multiple of 64, so only the end of k needs a mask.
-        a = tl.load(A + k.to(tl.int64)[None, :] * a_strides[2], (m < M)[:, None] & (k < last)[None, :], 0.0)
-        b = tl.load(B + k.to(tl.int64)[:, None] * b_strides[2], (n < N)[None, :] & (k < last)[:, None], 0.0)
-        total = tl.dot(a, b, total, input_precision=PRECISION)
-    return total
+    if TMA:
+        return Halves.load([batch, row0, k]).reshape(BR, BK)
+    else:
+        row = batch.to(tl.int64) * rows + (row0 + tl.arange(0, BR)[:, None]) % rows
+        return tl.load(Halves + row * (tl.cdiv(K, 64) * 64) + (k + tl.arange(0, BK)[None, :]))
 
 
 @triton.jit
 def _finish(
-    x: tl.tensor, Out: tl.tensor, Bias: tl.tensor, operands: tl.tensor, batch: tl.tensor, m: tl.tensor, n: tl.tensor, M: tl.tensor, N: tl.tensor,
-    EPILOGUE: tl.constexpr, TRIANGLE: tl.constexpr,
+    x: tl.tensor, Out: tl.tensor, Bias: tl.tensor, operands: tl.tuple, batch: tl.tensor, m: tl.tensor,
+    n: tl.tensor, M: tl.tensor, N: tl.tensor, EPILOGUE: tl.constexpr, KEPT: tl.constexpr,
 ) -> None:  # fmt: skip
     """Stores a tile. Where k is split, `Out` has one plane of partial sums for each share."""
     plane = batch.to(tl.int64) * tl.num_programs(1) + tl.program_id(1)
@@ -71,158 +71,136 @@ def _finish(
     mask = (m < M)[:, None] & (n < N)[None, :]
     if Bias is not None:
         x += tl.load(Bias + n, n < N, 0.0)[None, :]
-    if TRIANGLE != 0:
-        x = tl.where((n[None, :] - m[:, None]) * TRIANGLE >= 0, x, 0.0)
+    if KEPT != 0:
+        x = tl.where((n[None, :] - m[:, None]) * KEPT >= 0, x, 0.0)
     tl.store(Out + offset, EPILOGUE(x, operands, n[None, :], (n < N)[None, :], offset, mask), mask)
 
 
 @triton.jit
-def _too_small(largest: tl.tensor, limit: tl.tensor) -> tl.tensor:
-    return tl.max(((largest > 0) & (largest < limit)).to(tl.int32)) > 0
+def _falls_short(
+    total: tl.tensor, limit: tl.tensor, rows: tl.tensor, columns: tl.tensor, height: tl.tensor, width: tl.tensor,
+    ZEROS: tl.constexpr,
+) -> tl.tensor:  # fmt: skip
+    """Whether a row or a column of the tile has no result above the limit, or one that is not finite.
+
+    A line of under 8 results may be small by chance, and counts only when the other direction is as short.
+    """
+    size = magnitude_bits(total)
+    across, down = tl.max(size, 1), tl.max(size, 0)
+    if ZEROS:
+        rows, columns = rows & (across > 0), columns & (down > 0)
+    redo = doubtful(across, rows, tl.where((width >= 8) | (height < 8), limit, 0.0))
+    return redo | doubtful(down, columns, tl.where(height >= 8, limit, 0.0))
 
 
 @triton.jit
 def halves_product(
-    Ah: tl.tensor, AInverse: tl.tensor, ASmall: tl.tensor, Bh: tl.tensor, BInverse: tl.tensor, BSmall: tl.tensor, A: tl.tensor, B: tl.tensor, a_strides: tl.tensor,
-    b_strides: tl.tensor, Out: tl.tensor, Bias: tl.tensor, operands: tl.tensor, M: tl.tensor, N: tl.tensor, K: tl.tensor, a_batches: tl.tensor, b_batches: tl.tensor,
-    EPILOGUE: tl.constexpr, TRIANGLE: tl.constexpr, LOW: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
-    BK: tl.constexpr, TMA: tl.constexpr, RUN: tl.constexpr,
+    A: tl.tensor, Ah: tl.tensor, AInverse: tl.tensor, B: tl.tensor, Bh: tl.tensor, BInverse: tl.tensor,
+    Out: tl.tensor, Bias: tl.tensor, operands: tl.tuple, a_strides: tl.tuple, b_strides: tl.tuple,
+    a_batches: tl.tensor, b_batches: tl.tensor, M: tl.tensor, N: tl.tensor, K: tl.tensor, EPILOGUE: tl.constexpr,
+    KEPT: tl.constexpr, A_SIDE: tl.constexpr, B_SIDE: tl.constexpr, LOW: tl.constexpr, BM: tl.constexpr,
+    BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, SUMS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Bound by the tensor cores: four tiles in shared memory feed three products."""
+    """Bound by the tensor cores when large: four tiles feed three products.
+
+    Tensor cores truncate as they add, so the high product of each step is added outside them. The two small
+    products may build up there, in SUMS sums of their own, which lets them run while that addition is made.
+    """
     batch, m0, n0 = _place(M, N, BM, BN)
-    first, last = _span(K, m0, n0, BM, BN, TRIANGLE)
     m, n = m0 + tl.arange(0, BM), n0 + tl.arange(0, BN)
+    A += batch.to(tl.int64) * a_strides[0] + m.to(tl.int64) * a_strides[1]
+    B += batch.to(tl.int64) * b_strides[0] + n.to(tl.int64) * b_strides[1]
     a_batch, b_batch = batch % a_batches, batch % b_batches
-    a_row, b_row = a_batch.to(tl.int64) * M + m % M, b_batch.to(tl.int64) * N + n % N
-    if not TMA:
-        padded = tl.cdiv(K, 64) * 64
-        ap = Ah + a_row[:, None] * padded + tl.arange(0, BK)[None, :]
-        bp = Bh + b_row[None, :] * padded + tl.arange(0, BK)[:, None]
-        a_plane, b_plane = tl.cast(padded, tl.int64) * a_batches * M, tl.cast(padded, tl.int64) * b_batches * N
-    total = tl.zeros((BM, BN), tl.float32)
-    part = tl.zeros((BM, BN), tl.float32)
-    third = tl.zeros((BM, BN), tl.float32)
+    share = tl.cdiv(tl.cdiv(K, 128), tl.num_programs(1)) * 128
+    begin = tl.program_id(1) * share
+    end = tl.minimum(begin + share, K)
+    if KEPT != 0:
+        end = tl.where(m0 >= n0 + BN if KEPT > 0 else n0 >= m0 + BM, 0, end)
+    first, last = _narrowed(begin, end, m0, BM, A_SIDE)
+    first, last = _narrowed(first, last, n0, BN, -B_SIDE)
+    a_inverse = 1.0 if Ah is None else tl.load(AInverse + a_batch.to(tl.int64) * M + m, m < M, 0.0)
+    b_inverse = 1.0 if Bh is None else tl.load(BInverse + b_batch.to(tl.int64) * N + n, n < N, 0.0)
+    total, cross, other = (
+        tl.zeros((BM, BN), tl.float32),
+        tl.zeros((BM, BN), tl.float32),
+        tl.zeros((BM, BN), tl.float32),
+    )
+    a_peak, b_peak = tl.zeros((BM,), tl.float32), tl.zeros((BN, BK), tl.float16)
     for step in range(first // BK, tl.cdiv(last, BK)):
         k = step * BK
-        if TMA:
-            a_high = Ah.load([a_batch, m0, k]).reshape(BM, BK)
-            b_high = Bh.load([b_batch, n0, k]).reshape(BN, BK).T
-            if LOW:
-                a_low = Ah.load([a_batches + a_batch, m0, k]).reshape(BM, BK)
-                b_low = Bh.load([b_batches + b_batch, n0, k]).reshape(BN, BK).T
+        if Ah is None:
+            a = _loaded(A, a_strides[2], m < M, k, K, BK)
+            a_high, a_low = loose_halves(a)
         else:
-            a_high, b_high = tl.load(ap + k), tl.load(bp + k)
+            a_high = _halves_tile(Ah, a_batch, m0, M, k, K, BM, BK, TMA)
             if LOW:
-                a_low, b_low = tl.load(ap + a_plane + k), tl.load(bp + b_plane + k)
-        if not LOW:
-            total = tl.dot(a_high, b_high, total)
-        elif RUN == 1:
-            # Tensor cores truncate as they add. Short runs, summed outside them, keep that from building up.
-            total += tl.dot(a_high, b_high, tl.dot(a_high, b_low, tl.dot(a_low, b_high)))
-        elif RUN == 0:
-            part = tl.dot(a_high, b_low, tl.dot(a_low, b_high, part))
-            total = tl.dot(a_high, b_high, total)
-        elif RUN == -2:
-            part = tl.dot(a_low, b_high, part)
-            third = tl.dot(a_high, b_low, third)
-            total = tl.dot(a_high, b_high, total)
-        elif RUN == -4:
-            third = tl.dot(a_high, b_low, tl.dot(a_low, b_high, third))
-            part = tl.dot(a_high, b_high, part)
-            if step % 8 == 7:
-                total += part
-                part = tl.zeros((BM, BN), tl.float32)
-        elif RUN < 0:
-            total = tl.dot(a_high, b_high, tl.dot(a_high, b_low, tl.dot(a_low, b_high, total)))
-        else:
-            part = tl.dot(a_high, b_high, tl.dot(a_high, b_low, tl.dot(a_low, b_high, part)))
-            if step % RUN == RUN - 1:
-                total += part
-                part = tl.zeros((BM, BN), tl.float32)
-    if LOW and RUN != 1 and RUN != -1:
-        total += part + third
-    a_inverse, b_inverse = tl.load(AInverse + a_row), tl.load(BInverse + b_row)
-    redo = tl.minimum(tl.min(a_inverse), tl.min(b_inverse)) < 0
-    # Each small element costs at most 2^-24 * 2^15. Together they must stay under float32's rounding of the
-    # largest result in each row, and in each column that is long enough to hold a typical value.
-    small = tl.max(tl.load(ASmall + a_row)) + tl.max(tl.load(BSmall + b_row))
-    if small > 0:
-        limit = small.to(tl.float32) * (8192.0 if LOW else 4.0)
-        redo |= _too_small(tl.max(tl.abs(total), 1), limit) & ((N - n0 >= 8) | (M - m0 < 8))
-        redo |= _too_small(tl.max(tl.abs(total), 0), limit) & (M - m0 >= 8)
-    if redo:
-        total = _direct_tile(A, B, a_strides, b_strides, batch, m, n, M, N, first, last, 16, 1, "tf32x3")
-    else:
-        total = total * a_inverse[:, None] * b_inverse[None, :]
-    _finish(total, Out, Bias, operands, batch, m, n, M, N, EPILOGUE, TRIANGLE)
-
-
-@triton.jit
-def _doubtful(size: tl.tensor, live: tl.tensor, limit: tl.tensor) -> tl.tensor:
-    """Whether any of these magnitudes, given as bits, is under the limit or not finite."""
-    return tl.max((live & ((size < magnitude_bits(limit)) | (size >= 0x7F800000))).to(tl.int32)) > 0
-
-
-@triton.jit
-def loose_product(
-    A: tl.tensor, B: tl.tensor, a_strides: tl.tuple, b_strides: tl.tuple, Bh: tl.tensor, BInverse: tl.tensor,
-    Out: tl.tensor, Bias: tl.tensor, operands: tl.tuple, M: tl.tensor, N: tl.tensor, K: tl.tensor,
-    EPILOGUE: tl.constexpr, TRIANGLE: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
-) -> None:  # fmt: skip
-    """For products bound by memory or by launches: operands are split in registers, but for a weight `Bh`."""
-    batch, m0, n0 = _place(M, N, BM, BN)
-    first, last = _span(K, m0, n0, BM, BN, TRIANGLE)
-    m, n = m0 + tl.arange(0, BM), n0 + tl.arange(0, BN)
-    ap = A + batch.to(tl.int64) * a_strides[0] + m.to(tl.int64)[:, None] * a_strides[1]
-    if Bh is None:
-        bp = B + batch.to(tl.int64) * b_strides[0] + n.to(tl.int64)[None, :] * b_strides[1]
-    else:
-        padded = tl.cast(tl.cdiv(K, 64) * 64, tl.int64)
-        bp = Bh + (n % N)[None, :] * padded
-    total = tl.zeros((BM, BN), tl.float32)
-    for step in range(first // BK, tl.cdiv(last, BK)):
-        k = step * BK + tl.arange(0, BK)
-        a = tl.load(ap + k.to(tl.int64)[None, :] * a_strides[2], (m < M)[:, None] & (k < K)[None, :], 0.0)
-        a_high, a_low = loose_halves(a)
+                a_low = _halves_tile(Ah, a_batch + a_batches, m0, M, k, K, BM, BK, TMA)
         if Bh is None:
-            b = tl.load(bp + k.to(tl.int64)[:, None] * b_strides[2], (n < N)[None, :] & (k < K)[:, None], 0.0)
-            b_high, b_low = loose_halves(b)
-            part = tl.dot(a_high, b_low, tl.dot(a_low, b_high)) * (1 / 2048)
-            total += tl.dot(a_high, b_high, part)
+            b_high, b_low = loose_halves(_loaded(B, b_strides[2], n < N, k, K, BK))
+            a_peak, b_peak = tl.maximum(a_peak, tl.max(tl.abs(a), 1)), tl.maximum(b_peak, tl.abs(b_high))
         else:
-            b_high, b_low = tl.load(bp + k[:, None]), tl.load(bp + padded * N + k[:, None])
-            part = tl.dot(a_low, b_high) * (1 / 2048)
-            total += tl.dot(a_high, b_high, tl.dot(a_high, b_low, part))
-    size = magnitude_bits(total)
-    limit = tl.sqrt(tl.cast(K, tl.float32)) * 2.0
-    if Bh is None:
-        limit *= 1 / 4096
-    redo = _doubtful(tl.max(size, 1), m < M, limit) | _doubtful(tl.max(size, 0), n < N, limit)
+            b_high = _halves_tile(Bh, b_batch, n0, N, k, K, BN, BK, TMA)
+            if LOW:
+                b_low = _halves_tile(Bh, b_batch + b_batches, n0, N, k, K, BN, BK, TMA)
+        if not LOW:
+            total = tl.dot(a_high, b_high.T, total)
+        elif SUMS == 4:
+            cross = tl.dot(a_low, b_high.T, cross)
+            part = tl.dot(a_high, b_high.T)
+            cross = tl.dot(a_high, b_low.T, cross)
+            total = tl.fma(part, 1.0, total)
+        elif SUMS == 0:
+            total += halves_dot(a_high, a_low, b_high.T, b_low.T)
+        else:
+            if SUMS == 3:
+                cross = tl.dot(a_low, b_high.T, cross)
+                other = tl.dot(a_high, b_low.T, other)
+            part = tl.dot(a_high, b_high.T)
+            if SUMS < 3:
+                cross = tl.dot(a_low, b_high.T, cross)
+            if SUMS == 1:
+                cross = tl.dot(a_high, b_low.T, cross)
+            if SUMS == 2:
+                other = tl.dot(a_high, b_low.T, other)
+            # Triton would move a plain addition into the product.
+            total = tl.fma(part, 1.0, total)
+    if LOW and SUMS > 0:
+        total += (cross + other if SUMS > 1 else cross) * (1 / 2048)
+    # An element's error of 2^-36, times the largest partner that it can have, must vanish in 22 bits of the result.
+    partner = tl.max(a_peak) + tl.max(b_peak).to(tl.float32) if Bh is None else 65536.0
+    limit = tl.sqrt(tl.maximum(last - first, 0).to(tl.float32)) * partner / 16384
+    rows, columns = (m < M) & (a_inverse != 0), (n < N) & (b_inverse != 0)
+    if Ah is None:
+        redo = _falls_short(total, limit, rows, columns, M - m0, N - n0, False)
+    else:
+        # Scaled rows leave so much room that single results rarely come near the limit. These keys order like
+        # magnitudes, but for infinity and NaN, which wrap around to the smallest.
+        redo = tl.min(total.to(tl.uint32, bitcast=True) * 2 + (1 << 24)) < (
+            magnitude_bits(limit) * 2 + (1 << 24)
+        ).to(tl.uint32)
+        if redo:
+            redo = _falls_short(total, limit, rows, columns, M - m0, N - n0, True)
+        total *= a_inverse[:, None]
     if Bh is not None:
-        total *= tl.load(BInverse + n % N)[None, :]
+        total *= b_inverse[None, :]
+    if A_SIDE != 0 or B_SIDE != 0:
+        # Zeros that were skipped would have turned infinity into NaN.
+        redo |= tl.minimum(tl.min(a_inverse), tl.min(b_inverse)) < 0
     if redo:
-        total = _direct_tile(A, B, a_strides, b_strides, batch, m, n, M, N, first, last, 16, 1, "tf32x3")
-    _finish(total, Out, Bias, operands, batch, m, n, M, N, EPILOGUE, TRIANGLE)
-
-
-@triton.jit
-def direct_product(
-    A: tl.tensor, B: tl.tensor, a_strides: tl.tensor, b_strides: tl.tensor, Out: tl.tensor, Bias: tl.tensor, operands: tl.tensor, M: tl.tensor, N: tl.tensor, K: tl.tensor,
-    EPILOGUE: tl.constexpr, TRIANGLE: tl.constexpr, PRECISION: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
-    BK: tl.constexpr, STAGES: tl.constexpr,
-) -> None:  # fmt: skip
-    """For products bound by memory or by launches, where a pass to split the operands would not pay."""
-    batch, m0, n0 = _place(M, N, BM, BN)
-    first, last = _span(K, m0, n0, BM, BN, TRIANGLE)
-    m, n = m0 + tl.arange(0, BM), n0 + tl.arange(0, BN)
-    total = _direct_tile(A, B, a_strides, b_strides, batch, m, n, M, N, first, last, BK, STAGES, PRECISION)
-    _finish(total, Out, Bias, operands, batch, m, n, M, N, EPILOGUE, TRIANGLE)
+        total = tl.zeros((BM, BN), tl.float32)
+        for start in tl.range(begin, end, 16, num_stages=1):
+            left, right = (
+                _loaded(A, a_strides[2], m < M, start, K, 16),
+                _loaded(B, b_strides[2], n < N, start, K, 16),
+            )
+            total = tl.dot(left, right.T, total, input_precision="tf32x3")
+    _finish(total, Out, Bias, operands, batch, m, n, M, N, EPILOGUE, KEPT)
 
 
 @triton.jit
 def sum_shares(
-    Parts: tl.tensor, Out: tl.tensor, Bias: tl.tensor, operands: tl.tensor, M: tl.tensor, N: tl.tensor, EPILOGUE: tl.constexpr,
-    SHARES: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
+    Parts: tl.tensor, Out: tl.tensor, Bias: tl.tensor, operands: tl.tuple, M: tl.tensor, N: tl.tensor,
+    EPILOGUE: tl.constexpr, SHARES: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
 ) -> None:  # fmt: skip
     """Bound by L2: adds the partial sums in a fixed order, so results repeat exactly."""
     batch, m0, n0 = _place(M, N, BM, BN)
@@ -234,72 +212,37 @@ def sum_shares(
     _finish(total, Out, Bias, operands, batch, m, n, M, N, EPILOGUE, 0)
 
 
-def _in_shares(
-    launch: Any, a: torch.Tensor, b: torch.Tensor, config: dict[str, int], bias: Any, epilogue: Any, operands: Any
-) -> torch.Tensor:
-    """Calls `launch(grid, out, bias, operands, epilogue)`, and sums its results where k is split."""
-    (batch, m, _), n, shares = a.shape, b.shape[1], config.get("shares", 1)
-    out = a.new_empty((batch, m, n))
-    grid = (batch * -(-m // config["BM"]) * -(-n // config["BN"]), shares)
-    if shares == 1:
-        launch(grid, out, bias, operands, epilogue)
-        return out
-    parts = a.new_empty((batch, shares, m, n))
-    launch(grid, parts, None, (), no_epilogue)
-    bn = min(512, 1 << (n - 1).bit_length())
-    bm = 512 // bn
-    sum_shares[(batch * -(-m // bm) * -(-n // bn),)](parts, out, bias, operands, m, n, epilogue, shares, bm, bn)
-    return out
-
-
-def halves_matmul(
-    a: torch.Tensor, b: torch.Tensor, config: dict[str, int], a_halves: Any = None, b_halves: Any = None,
-    bias: Any = None, epilogue: Any = no_epilogue, operands: Any = (), triangle: int = 0,
+def matmul(
+    a: torch.Tensor, b: torch.Tensor, config: dict[str, int], b_halves: Sequence[torch.Tensor] = (), bias: Any = None,
+    epilogue: Any = no_epilogue, operands: Any = (), sides: tuple[int, int, int] = (0, 0, 0), follow_flag: bool = True,
 ) -> torch.Tensor:  # fmt: skip
-    """`a_halves` and `b_halves` are what `halve` made of a weight. `triangle` keeps the upper (1) or lower (-1) one."""
-    low = not matmul_tf32()
-    ah, *a_rows = a_halves or halve(a, low)
-    bh, *b_rows = b_halves or halve(b, low)
+    """`b_halves` is `halve(b)` for a weight. `sides` says which triangle, the upper (1) or the lower (-1), is kept of
+    the result, and is all there is of `a` and of `b.mT`."""
+    (batch, m, k), n, shares = a.shape, b.shape[1], config["shares"]
+    low = not follow_flag or torch.backends.cuda.matmul.fp32_precision != "tf32"
     bm, bn, bk = config["BM"], config["BN"], config["BK"]
-    sizes = (a.shape[1], b.shape[1], a.shape[2], ah.shape[1], bh.shape[1])
-    if config["TMA"]:
+    split = config["split"] or any(sides[1:])
+    ah: Any
+    bh: Any
+    ah, a_inverse = halve(a, low) if split else (None, None)
+    bh, b_inverse = b_halves or (halve(b, low) if split else (None, None))
+    batches = [1 if each is None else len(each) for each in (a_inverse, b_inverse)]
+    if config["TMA"] and ah is not None:
         ah = TensorDescriptor.from_tensor(ah.flatten(0, 1), [1, bm, bk])
+    if config["TMA"] and bh is not None:
         bh = TensorDescriptor.from_tensor(bh.flatten(0, 1), [1, bn, bk])
-
-    def launch(grid: Any, out: Any, bias: Any, operands: Any, epilogue: Any) -> None:
-        halves_product[grid](
-            ah, *a_rows, bh, *b_rows, a, b, a.stride(), b.stride(), out, bias, operands, *sizes, epilogue,
-            triangle, low, bm, bn, bk, config["TMA"], config["RUN"],
-            num_warps=config["warps"], num_stages=config["stages"],
-        )  # fmt: skip
-
-    return _in_shares(launch, a, b, config, bias, epilogue, operands)
-
-
-def direct_matmul(
-    a: torch.Tensor, b: torch.Tensor, config: dict[str, int], bias: Any = None, epilogue: Any = no_epilogue,
-    operands: Any = (), triangle: int = 0,
-) -> torch.Tensor:  # fmt: skip
-    precision = "tf32" if matmul_tf32() else "tf32x3"
-
-    def launch(grid: Any, out: Any, bias: Any, operands: Any, epilogue: Any) -> None:
-        direct_product[grid](
-            a, b, a.stride(), b.stride(), out, bias, operands, a.shape[1], b.shape[1], a.shape[2], epilogue,
-            triangle, precision, config["BM"], config["BN"], config["BK"], config["stages"],
-            num_warps=config["warps"],
-        )  # fmt: skip
-
-    return _in_shares(launch, a, b, config, bias, epilogue, operands)
-
-
-def loose_matmul(a, b, config, b_halves=None, bias=None, epilogue=no_epilogue, operands=(), triangle=0):
-    bh, inverse = b_halves[:2] if b_halves else (None, None)
-
-    def launch(grid: Any, out: Any, bias: Any, operands: Any, epilogue: Any) -> None:
-        loose_product[grid](
-            a, b, a.stride(), b.stride(), bh, inverse, out, bias, operands, a.shape[1], b.shape[1], a.shape[2],
-            epilogue, triangle, config["BM"], config["BN"], config["BK"], num_stages=config["stages"],
-            num_warps=config["warps"],
-        )  # fmt: skip
-
-    return _in_shares(launch, a, b, config, bias, epilogue, operands)
+    out = a.new_empty((batch, m, n))
+    parts = a.new_empty((batch, shares, m, n)) if shares > 1 else None
+    ending = (out, bias, operands) if parts is None else (parts, None, ())
+    halves_product[batch * -(-m // bm) * -(-n // bn), shares](
+        a, ah, a_inverse, b, bh, b_inverse, *ending, a.stride(), b.stride(), *batches, m, n, k,
+        epilogue if parts is None else no_epilogue, *sides, low, bm, bn, bk, config["TMA"], config["sums"],
+        num_warps=config["warps"], num_stages=config["stages"],
+    )  # fmt: skip
+    if parts is not None:
+        bn = min(512, 1 << (n - 1).bit_length())
+        bm = 512 // bn
+        sum_shares[(batch * -(-m // bm) * -(-n // bn),)](
+            parts, out, bias, operands, m, n, epilogue, shares, bm, bn
+        )
+    return out

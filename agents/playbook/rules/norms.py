@@ -1,0 +1,174 @@
+"""Softmax and norms that read their input once, with the pointwise nodes before and after them."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from kernelopt.agents.playbook.compose import compose
+from kernelopt.agents.playbook.pointwise import (
+    Functions,
+    Grid,
+    Part,
+    allocation,
+    consumers,
+    split_grid,
+    with_producers,
+)
+from kernelopt.agents.playbook.proposal import (
+    Config,
+    as_tuple,
+    configs_source,
+    graph_patch,
+    is_gpu_activation,
+    only_result,
+    operand_of,
+    parameters,
+    power_of_two,
+    spec_of,
+)
+from kernelopt.records.aten import GraphIndex, Node
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Brief
+
+FAMILY = "single-read norm"
+APPROACH = "Take a row's statistic and normalize it while the row is still in registers or in L2"
+
+# Below this the input stays in L2 anyway, and Inductor's fusion with its neighbours is worth more.
+MIN_ELEMENTS = 1 << 21
+# Inductor itself keeps contiguous rows up to this length in registers.
+INDUCTOR_LENGTH = 1024
+RESIDENT_LENGTH = 16384
+# For longer rows: the length of a piece, warps, registers and lag.
+STREAMED = ((8192, 8, 64, 0), (8192, 4, 128, 0), (4096, 4, 64, 0), (16384, 8, 128, 0), (8192, 8, 80, 32))
+MAX_LENGTH = 1 << 23
+
+_SOFTMAX = {
+    "aten._softmax.default": "tl.exp({x} - first) * (1.0 / second)",
+    "aten._log_softmax.default": "{x} - first - tl.log(second)",
+}
+_LAYER, _GROUP = "aten.native_layer_norm.default", "aten.native_group_norm.default"
+_INSTANCE, _RMS = "aten._native_batch_norm_legit.no_stats", "aten._fused_rms_norm.default"
+_SUMS = ("aten.sum.dim_IntList", "aten.mean.dim", "aten.linalg_vector_norm.default")
+
+
+@dataclass(frozen=True)
+class _Norm:
+    """`term` makes what is summarized from `{x}`. `finish` writes the node's value from `first` and `second`."""
+
+    source: Node
+    grid: Grid
+    kind: str
+    finish: Callable[[Functions], str]
+    term: str = "{x}"
+
+
+def _layer(index: GraphIndex, node: Node) -> _Norm | None:
+    source = operand_of(index, node, "input")
+    spec = spec_of(source)
+    rank = len(spec.shape)
+    if node.op == _GROUP:
+        width = spec.shape[1] // node.args["group"]
+        rest = [Part(dim - rank, spec.shape[dim]) for dim in range(2, rank)]
+        row = [Part(-rank, spec.shape[0]), Part(1 - rank, node.args["group"], width)]
+        grid = Grid({"row": row, "column": [Part(1 - rank, width), *rest]})
+    elif node.op == _INSTANCE:
+        grid = split_grid(spec, [0, *range(2, rank)])
+    else:
+        grid = split_grid(spec, list(range(-len(node.args["normalized_shape"]), 0)))
+    if node.args["eps"] is None and spec.dtype != "float32":
+        return None
+    eps = 2.0**-23 if node.args["eps"] is None else node.args["eps"]
+
+    def finish(functions: Functions) -> str:
+        x = functions.value(source, grid)
+        centred, squares = (x, "first") if node.op == _RMS else (f"({x} - first)", "second")
+        text = f"{centred} * (1.0 / tl.sqrt_rn({squares} / {float(grid.size('column'))} + {eps}))"
+        for argument, sign in (("weight", "*"), ("bias", "+")):
+            if tensor := index.operand(node, argument):
+                own, ones = spec_of(tensor), (1,) * (rank - 2 if node.op in (_GROUP, _INSTANCE) else 0)
+                aligned = own.model_copy(update={"shape": own.shape + ones, "stride": own.stride + ones})
+                text += f" {sign} {functions.load(tensor, grid, aligned)}"
+        return text
+
+    return (
+        _Norm(source, grid, "sum", finish, "{x} * {x}")
+        if node.op == _RMS
+        else _Norm(source, grid, "moments", finish)
+    )
+
+
+def _norm(index: GraphIndex, node: Node) -> _Norm | None:
+    if node.op in (_LAYER, _GROUP, _INSTANCE, _RMS):
+        return _layer(index, node)
+    source = operand_of(index, node, "self")
+    if not spec_of(source).shape:
+        return None
+    if form := _SOFTMAX.get(node.op):
+        grid = split_grid(spec_of(source), [node.args["dim"]])
+        return _Norm(source, grid, "softmax", lambda functions: form.format(x=functions.value(source, grid)))
+    if not node.args["keepdim"] or not node.args["dim"] or node.args.get("ord", 1) not in (1, 2):
+        return None
+    grid = split_grid(spec_of(source), node.args["dim"])
+    term, total = {1: ("tl.abs({x})", "first"), 2: ("{x} * {x}", "tl.sqrt_rn(first)")}.get(
+        node.args.get("ord", 0),
+        ("{x}", f"first / {float(grid.size('column'))}" if "mean" in node.op else "first"),
+    )
+    return _Norm(source, grid, "sum", lambda functions: total, term)
+
+
+def _configs(node: Node, norm: _Norm) -> list[Config]:
+    rows, length = norm.grid.size("row"), norm.grid.size("column")
+    runs = norm.grid.runs("column", spec_of(norm.source))
+    if not runs or length > MAX_LENGTH or rows >= 1 << 31:
+        return []
+    bc = power_of_two(length)
+    if runs[0][1] != 1:
+        tiles = [(max(32, 4096 // bc), 4), (max(32, 8192 // bc), 8)] if bc <= 512 else []
+        return [{"BR": br, "BC": bc, "warps": max(warps, br * bc // 1024)} for br, warps in tiles]
+    if length > RESIDENT_LENGTH:
+        return [dict(zip(("BC", "warps", "registers", "lag"), each, strict=True)) for each in STREAMED]
+    if length <= INDUCTOR_LENGTH and node.op != _GROUP:
+        return []
+    br = max(1, 2048 // bc)
+    return [{"BR": br, "BC": bc, "warps": min(32, br * bc // each)} for each in (512, 1024)]
+
+
+def _patch(index: GraphIndex, node: Node, taken: set[str]) -> Patch | None:
+    picked = only_result(index, node)
+    norm = _norm(index, node) if picked and is_gpu_activation(picked) else None
+    if picked is None or norm is None or not is_gpu_activation(norm.source):
+        return None
+    shape = spec_of(norm.source).shape
+    after = consumers(index, picked, shape, taken)
+    configs = _configs(node, norm)
+    if not after or not configs or math.prod(shape) < MIN_ELEMENTS:
+        return None
+    affine = set(node.operands) - {norm.source.name}
+    inside = with_producers(index, [node.name, *(each.name for each in after)], taken | affine)
+    taken |= inside
+    cut, functions = index.cut(inside), Functions(index, inside)
+    functions.begin("row_value(operands, row, column, EVICT: tl.constexpr)")
+    term, held = norm.term.format(x=functions.value(norm.source, norm.grid)), functions.known
+    functions.line(f"return {term}, {as_tuple(held.values())}")
+    functions.begin("row_result(Out, operands, row, column, held, first, second, EVICT: tl.constexpr)")
+    functions.known = {name: f"held[{at}]" for at, name in enumerate(held)}
+    functions.known[picked.name] = functions.let(norm.finish(functions))
+    functions.store(functions.value(after[-1], norm.grid), spec_of(after[-1]), norm.grid)
+    sizes = f"{norm.grid.size('row')}, {norm.grid.size('column')}"
+    tail = f"""{functions.source()}
+{configs_source(configs)}
+
+def forward({parameters(cut)}):
+    out = {allocation(cut.region.output)}
+    return normalize(out, {functions.arguments(cut)}, row_value, row_result, {norm.kind!r}, {sizes}, CONFIG)
+"""
+    name = node.op.split(".")[1].replace("native_", "").strip("_").replace("_", " ")
+    description = f"Normalize by {name} over rows of {norm.grid.size('column')} in one read of the input"
+    return graph_patch(cut, compose("norms", tail=tail), FAMILY, description)
+
+
+def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
+    taken: set[str] = set()
+    for node in index.find(*_SOFTMAX, _LAYER, _GROUP, _INSTANCE, _RMS, *_SUMS):
+        if node.args.get("training", True) and (patch := _patch(index, node, taken)):
+            yield patch

@@ -1,0 +1,61 @@
+"""Which tilings of the matmul and of attention are worth timing, from a rough model of an H100."""
+
+from collections.abc import Iterator
+
+from kernelopt.agents.playbook.proposal import Config
+
+MULTIPROCESSORS = 132
+# The widest head whose tiles fit a program's registers.
+FLASH_FEATURES = 128
+
+_BYTES_PER_US = 2.8e6
+_LAUNCH_US = 2.0
+_KEYS = ("split", "BM", "BN", "BK", "warps", "stages", "TMA", "sums")
+# A tiling; how many of its programs share a multiprocessor; microseconds for 64 of k, alone and sharing; and
+# microseconds to start and to finish.
+_TILINGS = (
+    ((1, 128, 128, 64, 8, 3, 1, 1), 1, 1.2, 1.2, 5.0),
+    ((1, 64, 128, 64, 4, 2, 1, 1), 2, 0.9, 1.45, 3.0),
+    ((1, 64, 64, 64, 4, 3, 0, 2), 2, 0.5, 0.85, 3.0),
+    ((0, 128, 128, 64, 8, 3, 0, 0), 1, 1.8, 1.8, 5.5),
+    ((0, 64, 128, 64, 4, 2, 0, 0), 2, 1.1, 1.75, 3.0),
+    ((0, 64, 64, 64, 4, 3, 0, 2), 2, 0.6, 1.0, 3.5),
+    ((0, 64, 32, 64, 4, 4, 0, 2), 2, 0.45, 0.7, 3.5),
+    ((0, 16, 32, 64, 4, 6, 0, 2), 3, 0.35, 0.6, 3.0),
+)
+
+
+def _estimates(batch: int, m: int, n: int, k: int, weight: bool) -> Iterator[tuple[float, Config]]:
+    for tiling, together, alone_us, sharing_us, fixed_us in _TILINGS:
+        config = dict(zip(_KEYS, tiling, strict=True))
+        tiles, blocks = batch * -(-m // config["BM"]) * -(-n // config["BN"]), -(-k // 128)
+        split_us = sum(
+            _LAUNCH_US + 8 * batch * rows * k / _BYTES_PER_US for rows in ((m,) if weight else (m, n))
+        )
+        slower = 1.0 if weight or config["split"] else 1.25
+        memory_us = 4 * batch * (m * k + n * k + m * n) / _BYTES_PER_US
+        timed = []
+        for shares in {
+            1,
+            *(max(1, min(blocks, each * MULTIPROCESSORS // tiles)) for each in (1, together, 2)),
+        }:
+            steps = min(2 * -(-blocks // shares), -(-k // 64))
+            shares, programs = -(-k // (64 * steps)), tiles * -(-k // (64 * steps))
+            waves = -(-programs // (together * MULTIPROCESSORS))
+            step_us = alone_us if programs <= MULTIPROCESSORS else sharing_us
+            summing_us = (shares > 1) * (_LAUNCH_US + 8 * shares * batch * m * n / _BYTES_PER_US)
+            product_us = max(waves * (fixed_us + steps * step_us * slower), memory_us)
+            timed.append((product_us + summing_us + config["split"] * split_us, shares))
+        time_us, shares = min(timed)
+        yield time_us, {**config, "shares": shares}
+
+
+def matmul_configs(batch: int, m: int, n: int, k: int, weight: bool) -> list[Config]:
+    """The few tilings that may be the fastest, the likeliest first. `weight`: the second operand comes split."""
+    ranked = sorted(_estimates(batch, m, n, k, weight), key=lambda pair: pair[0])
+    return [config for time_us, config in ranked[:3] if time_us <= 1.25 * ranked[0][0]]
+
+
+def attention_configs(heads: int, queries: int, features: int) -> list[Config]:
+    tilings = [(64, 64, 4, 2), (64, 32, 4, 3)] if features <= 64 else [(128, 32, 8, 2), (64, 32, 4, 2)]
+    return [dict(zip(("BM", "BN", "warps", "stages"), each, strict=True)) for each in tilings]

@@ -1,0 +1,125 @@
+"""What the playbook's benchmarks share: each variant of a rule beside eager, torch.compile and the floor."""
+
+import argparse
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from kernelopt.records.aten import GraphIndex, Region
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Brief, Capture
+from kernelopt.records.sources import chosen_config, variants
+from kernelopt.records.subject import Subject
+from kernelopt.runtime.patches import GraphPatch
+from kernelopt.runtime.regions import reference
+from kernelopt.runtime.tracing import entry_point, trace_model
+from kernelopt.tools.floors import region_floor_us
+from kernelopt.tools.launches import blank
+from kernelopt.tools.machine import describe
+from kernelopt.tools.timing import isolated_us
+
+# Above this many bytes of inputs and result, errors are taken against eager instead of float64.
+FLOAT64_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Case:
+    """`build` returns a model and its arguments. It runs with CUDA as the default device."""
+
+    name: str
+    build: Callable[[], tuple[Any, Sequence[Any]]]
+
+
+def _proposals(rule: ModuleType, case: Case) -> Iterator[tuple[Region, list[Patch], Capture]]:
+    with torch.device("cuda"):
+        model, args = case.build()
+    graphs = trace_model(model.eval() if isinstance(model, torch.nn.Module) else model, args)
+    del model, args
+    capture = Capture(
+        machine=describe("cuda"),
+        graphs=graphs,
+        eager_ms=0.0,
+        matmul_tf32=torch.backends.cuda.matmul.fp32_precision == "tf32",
+        cudnn_tf32=torch.backends.cudnn.conv.fp32_precision == "tf32",
+    )
+    brief = Brief(subject=Subject(model=case.name, device="cuda"), capture=capture)
+    found: dict[str, dict[str, Patch]] = {}
+    for patch in (patch for graph in graphs for patch in rule.propose(GraphIndex(graph), brief)):
+        found.setdefault(patch.fingerprint, {}).update({each.id: each for each in variants(patch, 32)})
+    if not found:
+        print(f"{case.name}: the rule does not apply", flush=True)
+    for patches in found.values():
+        region = next(iter(patches.values())).region
+        assert region is not None
+        yield region, list(patches.values()), capture
+
+
+def _inputs(region: Region) -> list[torch.Tensor]:
+    """Activations of both signs. Matrices of weights are scaled as a layer's would be; vectors stay positive."""
+    inputs = [blank(spec, "cuda") for spec in region.specs]
+    for tensor, spec in zip(inputs, region.specs, strict=True):
+        if tensor.is_floating_point() and 0 not in spec.stride and not (spec.weight and tensor.dim() < 2):
+            tensor.normal_(0.0, (spec.numel / spec.shape[0]) ** -0.5 if spec.weight else 1.0)
+    return inputs
+
+
+def _sample(result: torch.Tensor) -> torch.Tensor:
+    steps = [max(1, size // 64) if result.numel() > 1 << 24 else 1 for size in result.shape]
+    return result[tuple(slice(None, None, step) for step in steps)].double()
+
+
+def _measure(name: str, region: Region, patches: list[Patch], capture: Capture, compiled: bool) -> None:
+    inputs, eager = _inputs(region), reference(region)
+    exact = sum(spec.nbytes for spec in (*region.specs, region.output)) <= FLOAT64_BYTES
+    try:
+        wide = [each.double() if exact and each.is_floating_point() else each for each in inputs]
+        truth = _sample(reference(region, dtype=torch.float64 if exact else None)(*wide))
+    except RuntimeError:
+        exact, truth = False, _sample(eager(*inputs))
+    wide = []
+    floor = region_floor_us(region, capture)
+    print(
+        f"{name}: {patches[0].description}; floor {floor:.1f} us; errors against {'float64' if exact else 'eager'}"
+    )
+
+    def row(label: str, call: Callable[..., torch.Tensor], args: Sequence[torch.Tensor]) -> None:
+        error = (_sample(call(*args)) - truth).abs().max() / truth.abs().max()
+        print(f"  {isolated_us(call, args, 'cuda'):10.1f} us  error {error:7.1e}  {label}", flush=True)
+
+    row("eager", eager, inputs)
+    if compiled:
+        traced = make_fx(eager, tracing_mode="fake")(*inputs)
+        row("torch.compile", torch.compile(entry_point(traced), dynamic=False), inputs)
+    count = sum(not spec.weight for spec in region.specs)
+    for patch in patches:
+        try:
+            loaded = GraphPatch(patch)
+            forward = (
+                loaded.forward if loaded.opaque else torch.compile(entry_point(loaded.forward), dynamic=False)
+            )
+            args = (*loaded.arrange(*inputs[:count]), *loaded.prepare(*inputs[count:]))
+            row(chosen_config(patch) or patch.description, forward, args)
+        except Exception as error:  # noqa: BLE001  A variant is candidate code, and fails alone.
+            print(f"  failed: {chosen_config(patch)}: {str(error)[-400:]}", flush=True)
+
+
+def main(rule: ModuleType, cases: Sequence[Case]) -> None:
+    parser = argparse.ArgumentParser(description=rule.APPROACH)
+    parser.add_argument("--only", action="append", help="run the cases whose name holds this text")
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    arguments = parser.parse_args()
+    if not torch.cuda.is_available():
+        parser.exit(2, "This benchmark needs a CUDA GPU.\n")
+    print(torch.cuda.get_device_name(), "torch", torch.__version__)
+    measure = functools.partial(_measure, compiled=not arguments.no_compile)
+    with torch.no_grad():
+        for case in cases:
+            if not arguments.only or any(text in case.name for text in arguments.only):
+                for region, patches, capture in _proposals(rule, case):
+                    measure(case.name, region, patches, capture)
+                torch.cuda.empty_cache()
