@@ -1,5 +1,6 @@
 """The Inductor, Nsight Compute and Triton wrappers as LangChain tools."""
 
+import re
 from collections.abc import Callable
 
 from langchain_core.tools import BaseTool, tool
@@ -66,9 +67,18 @@ def compile_tool(given: CoderInput, check: CompileCheck) -> BaseTool:
         block = next(each.block for each in given.plan.targets if each.fingerprint == patch.fingerprint)
         result = check(first, block)
         figures = [f"{name}: {value:g}" for name, value in result.figures.items()]
-        return "\n".join([f"{result.status}: {result.reason}", *result.notes, *figures])
+        notes = [line for note in result.notes for line in _without_library_frames(note)]
+        return "\n".join([f"{result.status}: {result.reason}", *notes, *figures])
 
     return compile_patch
+
+
+def _without_library_frames(note: str) -> list[str]:
+    """Of a traceback only the patch's own lines help the coder. The rest is long, and names local paths."""
+    if 'File "' not in note:
+        return [note]
+    frames = re.findall(r'File "kernelopt_patch_\w+\.py", (line \d+).*\n *(.*)', note)
+    return [f"{line}: {code}" for line, code in frames]
 
 
 def _block(view: View, name: str) -> Block | None:

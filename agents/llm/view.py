@@ -1,7 +1,9 @@
 """The model and one candidate, as the templates and tools show them."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
+from statistics import mode
 
 from kernelopt.agents.llm.listing import Listing
 from kernelopt.agents.targets import kernel_targets
@@ -58,12 +60,22 @@ class View:
         )
 
     def patch_lines(self, candidate: Candidate) -> list[str]:
-        """One line for each kind of patch in the candidate."""
-        lines = {self._label(patch): patch for patch in candidate.patches}
-        return [
-            f"{label}, {patch.kind} patch by {patch.author}: {patch.description[:160]}{_layouts(patch)}"
-            for label, patch in lines.items()
-        ]
+        """One line for each family of patches in the candidate."""
+        groups: dict[str, list[Patch]] = {}
+        for patch in candidate.patches:
+            groups.setdefault(self._label(patch), []).append(patch)
+        lines = []
+        for label, patches in groups.items():
+            usual = mode(map(_layouts, patches))
+            typical = [patch for patch in patches if _layouts(patch) == usual]
+            count = (
+                f"{len(patches)} {patches[0].kind} patches" if patches[1:] else f"a {patches[0].kind} patch"
+            )
+            such = ", such as" if patches[1:] else ""
+            lines.append(
+                f"{label}, {count} by {patches[0].author}{such}: {_summary(typical[len(typical) // 2])}"
+            )
+        return lines
 
     def overlapping(self, targets: list[Target]) -> list[Patch]:
         """The candidate's patches that a patch for these targets would take over from."""
@@ -75,8 +87,13 @@ class View:
             if patch.fingerprint in fingerprints or (patch.region and covered & self._nodes(patch.region))
         ]
 
-    def overlapped(self, targets: list[Target]) -> list[str]:
-        return list(dict.fromkeys(map(self._label, self.overlapping(targets))))
+    def rivals(self, target: Target, attempts: Sequence[Attempt] = ()) -> list[str]:
+        """The patches that serve a target now, each with its time alone where an attempt measured that."""
+        times = {time.patch: time.time_us for attempt in attempts for time in attempt.variants}
+        return [
+            (f"{microseconds(times[patch.id])} a use: " if times.get(patch.id) else "") + _summary(patch)
+            for patch in self.overlapping([target])
+        ]
 
     def block_table(self) -> str:
         return "\n".join(
@@ -152,6 +169,10 @@ def _argument(argument: Argument) -> str:
         word for word, does in (("read", argument.read), ("written", argument.written)) if does
     )
     return f"{argument.name}: {argument.tensor}, {use or 'unused'}"
+
+
+def _summary(patch: Patch) -> str:
+    return f"{patch.description[:160]}{_layouts(patch)}"
 
 
 def _layouts(patch: Patch) -> str:

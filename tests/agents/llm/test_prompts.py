@@ -78,6 +78,12 @@ def test_a_graph_coder_sees_the_patch_that_it_takes_over_from(agents, server):
     assert inputs.REGION.source() in prompt and inputs.FOLDED.source.strip() in prompt
 
 
+def test_the_planner_sees_what_a_patched_region_takes_now(agents, server):
+    timed = changed(PASSED, variants=[VariantTime(patch=inputs.FOLDED.id, time_us=12.5)])
+    agents().plan(changed(inputs.PLANNER, attempts=[timed]))
+    assert 'Now: 12.5 us a use: batch norm folded (LAYOUT "channels_last")' in server.requests[0].prompt
+
+
 def test_users_replace_a_template(agents, server, tmp_path):
     (tmp_path / "coder.jinja").write_text("Rewrite {{ given.plan.targets[0].id }}.", "utf-8-sig")
     assert agents([coded(LAUNCH)], prompts=str(tmp_path)).code(CODER).patches
