@@ -29,3 +29,23 @@ def shifts(*terms: torch.Tensor) -> torch.Tensor:
 
 def channel_innermost(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def as_matrix(weight: torch.Tensor) -> torch.Tensor:
+    """Taps by input channels down, output channels across."""
+    return weight.movedim(1, -1).flatten(1).t().contiguous()
+
+
+def multiplied(
+    x: torch.Tensor,
+    matrix: torch.Tensor,
+    bias: torch.Tensor | None,
+    taps: tuple[int, int],
+    stride: tuple[int, int],
+    padding: tuple[int, int],
+) -> torch.Tensor:
+    """A 2-D convolution as one matmul over its unfolded input, with a channels-last result."""
+    padded = torch.nn.functional.pad(x, (padding[1], padding[1], padding[0], padding[0]))
+    rows = padded.unfold(2, taps[0], stride[0]).unfold(3, taps[1], stride[1]).permute(0, 2, 3, 4, 5, 1)
+    product = rows.reshape(-1, matrix.shape[0]) @ matrix
+    return (product if bias is None else product + bias).unflatten(0, rows.shape[:3]).movedim(-1, 1)

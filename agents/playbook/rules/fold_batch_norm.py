@@ -1,4 +1,4 @@
-"""Batch norm folded into the convolution before it, with weights laid out once. The vendor's kernel stays."""
+"""Batch norm folded into the convolution before it, with weights laid out once. Inductor traces it."""
 
 from collections.abc import Iterator
 
@@ -19,24 +19,39 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
         # Alone, a convolution pays for two changes of layout that a chain of them shares.
         channels_last = len(layers) > 1 and len(layer.taps) > 1
         if not layer.transposed and (layer.norm or channels_last):
-            yield _patch(index, layer, channels_last)
+            yield _patch(index, layer, channels_last, channels_last and _suits_a_matmul(layer, brief))
 
 
-def _patch(index: GraphIndex, layer: Layer, channels_last: bool) -> Patch:
+def _suits_a_matmul(layer: Layer, brief: Brief) -> bool:
+    """oneDNN reorders the weights at every call, which costs more than unfolding an input that is smaller."""
+    plain = layer.groups == 1 and layer.setting("dilation") == (1, 1) and spec_of(layer.x).dtype == "float32"
+    return (
+        plain and layer.rows < layer.columns and brief.subject.device == "cpu" and not brief.keep_vendor_calls
+    )
+
+
+def _patch(index: GraphIndex, layer: Layer, channels_last: bool, matmul: bool) -> Patch:
     cut = index.cut(layer.names)
-    weight, bias = cut.names[layer.weight.name], layer.bias and cut.names[layer.bias.name]
+    weight, bias = cut.names[layer.weight.name], cut.names[layer.bias.name] if layer.bias else None
+    done = []
     if layer.norm:
         terms = layer.terms(cut)
-        weight, bias = (
-            f"scaled({weight}, {terms})",
-            f"{terms}[1].to(torch.{spec_of(layer.x).dtype}, copy=True)",
-        )
-    settings = f"{layer.spacing()}, {layer.groups}"
+        weight, bias = f"scaled({weight}, {terms})", f"{terms}[1].to({weight}.dtype, copy=True)"
+        done.append("batch norm folded in")
+    given = f"x0, weight, {bias and 'bias'}"
+    call = f"torch.conv{len(layer.taps)}d({given}, {layer.spacing()}, {layer.groups})"
+    if matmul:
+        weight = f"as_matrix({weight})"
+        call = f"multiplied({given}, {layer.taps}, {layer.setting('stride')}, {layer.setting('padding')})"
+        done.append("one matmul on weights laid out once")
+    elif channels_last:
+        weight = f"channel_innermost({weight})"
+        done.append("channels last")
     layout = "channels_last" if channels_last else "recorded"
-    call = f"torch.conv{len(layer.taps)}d(x0, weight, {'bias' if bias else None}, {settings})"
-    prepared = {"weight": f"channel_innermost({weight})" if channels_last else weight, "bias": bias}
-    tail = f"import torch\nLAYOUT = {layout!r}\nOUTPUT_LAYOUT = {layout!r}\n"
-    done = [*["batch norm folded in"] * bool(layer.norm), *["channels last"] * channels_last]
-    source = compose("folding", tail=tail + functions(cut, prepared, (), f"return {call}"))
+    head = f"import torch\nLAYOUT = {layout!r}\nOUTPUT_LAYOUT = {layout!r}\n"
+    body = functions(cut, {"weight": weight, "bias": bias}, (), f"return {call}")
     description = f"{layer.label.removesuffix(', batch norm')}: {', '.join(done)}"
-    return graph_patch(cut, source, FAMILY, description, any_size=True)
+    replaced = [layer.node] if matmul else []
+    return graph_patch(
+        cut, compose("folding", tail=head + body), FAMILY, description, replaced, any_size=True
+    )
