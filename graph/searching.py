@@ -65,6 +65,8 @@ def planner(state: State, shop: Workshop) -> Update:
     (answer,) = ask(roles(state, shop).plan, [given])
     if isinstance(answer, BudgetSpent):
         return {"plans": [], "stopped": str(answer)}
+    if not answer and state["stages"][0] == "llm":
+        return {"plans": [], "stopped": "the planner had no further plan"}
     allowed = [plan for plan in answer if not meltdown.is_banned(plan, state["banned"])]
     plans = [plan.model_copy(update={"id": f"plan{at}"}) for at, plan in enumerate(allowed, 1)]
     parents = [plan.parent for plan in plans]
@@ -130,10 +132,7 @@ def trial(state: State, shop: Workshop) -> Update:
     retried = [
         attempt.plan
         for attempt in attempts
-        if may_retry
-        and attempt.error
-        and not any(end in attempt.error for end in _FINAL_ERRORS)
-        and attempt.number < shop.settings.search.tries
+        if may_retry and attempt.number < shop.settings.search.tries and _worth_another_try(attempt)
     ]
     return {
         "attempts": state["attempts"] + attempts,
@@ -248,6 +247,10 @@ def _after_round(state: State, shop: Workshop, best: Candidate) -> Update:
     # A meltdown explains the lack of progress, so the replan gets its chance.
     done = stopped or rounds >= search.rounds or (stale >= search.patience and not _repeated(state, shop))
     return update | {"stages": [] if done else [stage], "llm_rounds": rounds, "stale_rounds": stale}
+
+
+def _worth_another_try(attempt: Attempt) -> bool:
+    return attempt.error is not None and not any(end in attempt.error for end in _FINAL_ERRORS)
 
 
 def _llm_plans(state: State) -> list[Plan]:

@@ -65,7 +65,9 @@ class Workshop:
             return None
         from kernelopt.agents.llm import connect
 
-        roles = connect(self.settings, self.folder, compile_check=self._compile_check)
+        roles = connect(
+            self.settings, self.folder, compile_check=self._compile_check, out_of_time=self.out_of_time
+        )
         roles.check()
         return roles
 

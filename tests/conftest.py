@@ -11,6 +11,13 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True, scope="session")
+def quick_cpu_compiles():
+    from kernelopt.tools.worker.warming import remember_vector_checks
+
+    remember_vector_checks()
+
+
+@pytest.fixture(autouse=True, scope="session")
 def private_home(tmp_path_factory):
     """Tests never read or write the user's own experience memory or LLM settings."""
     with pytest.MonkeyPatch.context() as patch:

@@ -11,6 +11,7 @@ from kernelopt.errors import InputError
 _RULES: tuple[str, ...] = (
     "fold_batch_norm",
     "fused_convolution",
+    "standalone_convolution",
     "reduced_matmul",
     "retune_standalone",
     "retune",
