@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Mapping
 
-from kernelopt.tools.inductor_kernel import callee
+from kernelopt.tools.inductor_kernel import callee, names
 
 Interval = tuple[int, int]
 
@@ -78,7 +78,9 @@ def without_redundancy(
         case ast.BinOp(value, ast.Mod(), ast.Constant(int(limit))) if below(value, limit):
             return value
         case ast.BinOp(rest, ast.Add(), ast.BinOp(value, ast.FloorDiv(), ast.Constant(int(limit)))):
-            return rest if below(value, limit) and not isinstance(rest, ast.Name | ast.Constant) else None
+            # What is left must still be an index: a bare pointer would load a scalar.
+            indexed = any(name in definitions or name in known for name in names(rest))
+            return rest if indexed and below(value, limit) else None
     return None
 
 

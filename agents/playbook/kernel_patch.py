@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernelopt.agents.playbook.compose import compose
-from kernelopt.records.blocks import Block
+from kernelopt.records.blocks import Block, Tier
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
+from kernelopt.records.search import Diagnosis
 from kernelopt.tools.inductor_kernel import names
 from kernelopt.tools.inductor_program import Program, program_of, target_of, without_dead_code
 
-Config = dict[str, int | str]
+Config = dict[str, int]
 
 # Below this a launch is mostly latency, which no tiling changes.
 SHORTEST_US = 4.0
 AT_FLOOR = 1.05
 MOST_CONFIGS = 6
+_WARPS_BY_TIER: dict[Tier | None, float] = {"MEMORY_BOUND": 0.5, "COMPUTE_BOUND": 2, "UNDERUTILIZED": 2}
 _IMPORTS = (
     "import torch\nimport triton\nimport triton.language as tl\nfrom triton.language.extra import libdevice"
 )
@@ -36,6 +38,19 @@ def editable(block: Block, brief: Brief) -> Program | None:
 
 def warps_for(elements: int, per_thread: int) -> int:
     return min(32, max(1, elements // (32 * per_thread)))
+
+
+def for_tier(configs: list[Config], diagnosis: Diagnosis | None) -> list[Config]:
+    """Adds the likeliest config again, with the warps that its bottleneck asks for.
+
+    A kernel that waits for memory wants more loads in flight per thread. One that computes, or leaves the
+    GPU idle, wants more threads.
+    """
+    factor = _WARPS_BY_TIER.get(diagnosis.tier) if diagnosis else None
+    if factor is None:
+        return configs
+    first, *others = configs
+    return [first, first | {"num_warps": min(32, max(1, int(first["num_warps"] * factor)))}, *others]
 
 
 @dataclass(frozen=True)

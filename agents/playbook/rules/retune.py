@@ -2,7 +2,15 @@
 
 from collections.abc import Iterator
 
-from kernelopt.agents.playbook.kernel_patch import Config, Stage, as_patch, editable, own_axes, warps_for
+from kernelopt.agents.playbook.kernel_patch import (
+    Config,
+    Stage,
+    as_patch,
+    editable,
+    for_tier,
+    own_axes,
+    warps_for,
+)
 from kernelopt.records.blocks import Block
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
@@ -70,4 +78,4 @@ def rewrite(block: Block, diagnosis: Diagnosis | None, brief: Brief) -> Iterator
     if "r0_" not in program.sizes:
         stream_plainly(program)
     stage = Stage("retuned", own_axes(program), program.body)
-    yield as_patch(program, [stage], list(_configs(program)), FAMILY, "retuned")
+    yield as_patch(program, [stage], for_tier(list(_configs(program)), diagnosis), FAMILY, "retuned")

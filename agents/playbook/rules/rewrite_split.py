@@ -77,7 +77,10 @@ def _can_repeat(program: Program) -> bool:
 
 def _configs(program: Program, multiprocessors: int) -> Iterator[Config]:
     size = program.sizes["r0_"]
-    for rows, lanes, warps in list(reduction_tiles(program))[:3]:
+    first, (rows, lanes, warps), *_ = reduction_tiles(program)
+    # Shorter steps allow more pieces.
+    tiles = [first, (rows, lanes, warps), (rows, max(1, lanes // 2), max(1, warps // 2))]
+    for rows, lanes, warps in tiles:
         programs = -(-program.sizes["x"] // rows)
         for waves in (32, 128):
             wanted = min(

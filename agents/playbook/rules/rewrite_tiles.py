@@ -8,7 +8,15 @@ crosses an image reads and writes whole cache lines.
 import ast
 from collections.abc import Iterator
 
-from kernelopt.agents.playbook.kernel_patch import Axis, Config, Stage, as_patch, editable, warps_for
+from kernelopt.agents.playbook.kernel_patch import (
+    Axis,
+    Config,
+    Stage,
+    as_patch,
+    editable,
+    for_tier,
+    warps_for,
+)
 from kernelopt.agents.playbook.rules.retune import stream_plainly
 from kernelopt.records.blocks import Block
 from kernelopt.records.patch import Patch
@@ -22,6 +30,7 @@ FAMILY = "tiles"
 APPROACH = "Tile pointwise kernels and layout changes along their real dimensions"
 
 _MASKS = ("xmask", "ymask")
+_SHAPES = {"[XBLOCK]": "[YBLOCK, XBLOCK]", "[1]": "[1, 1]"}
 
 
 def _terms(mask: ast.expr) -> list[ast.expr]:
@@ -57,9 +66,7 @@ def _unflattened(program: Program, axis: str, period: int, tiled: list[str]) -> 
     body = parsed("\n".join(map(ast.unparse, program.body)))
     replace_expressions(body, lambda node: over_parts(node, index, "outerindex", "innerindex", period))
     if "outer" in tiled:
-        replace_expressions(
-            body, lambda node: "[YBLOCK, XBLOCK]" if ast.unparse(node) == "[XBLOCK]" else None
-        )
+        replace_expressions(body, lambda node: _SHAPES.get(ast.unparse(node)))
     body = parsed(f"{index} = outerindex * {period} + innerindex") + body
     _remask(body, tiled)
     return body
@@ -120,4 +127,6 @@ def rewrite(block: Block, diagnosis: Diagnosis | None, brief: Brief) -> Iterator
         return
     stream_plainly(program)
     for stage, configs in _within_images(program) if "y" in program.sizes else _rows_by_channels(program):
-        yield as_patch(program, [stage], configs, FAMILY, "tiled along its real dimensions")
+        yield as_patch(
+            program, [stage], for_tier(configs, diagnosis), FAMILY, "tiled along its real dimensions"
+        )
