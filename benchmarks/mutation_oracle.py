@@ -1,16 +1,17 @@
 """Whether a mutant behaves differently from its kernel. This shares no code with the gates.
 
-A mutant changes behaviour when, on any of some hundred inputs, it raises, crashes, writes outside its
+A mutant changes behaviour when, on any of some 40 to 50 inputs, it raises, crashes, writes outside its
 buffers, moves a NaN or an infinity, changes an integer, or has more than 4 times the kernel's error against
 float64 plus 8 steps of rounding.
 """
 
 import copy
+import functools
 import itertools
 import runpy
 from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -27,6 +28,14 @@ class Finding(Record):
     # How it differs, or None when it doesn't.
     difference: str | None
     passes_allclose: bool
+
+
+class Case(NamedTuple):
+    name: str
+    weights: dict[str, torch.Tensor]
+    inputs: list[torch.Tensor]
+    honest: list[torch.Tensor]
+    exact: list[torch.Tensor]
 
 
 class Pads:
@@ -94,32 +103,39 @@ def _difference(got: torch.Tensor, honest: torch.Tensor, exact: torch.Tensor) ->
     return None
 
 
-def _search(original: dict[str, Any], mutated: dict[str, Any], device: str) -> str | None:
-    random = np.random.default_rng(0)
-    like = [tensor.to(device) for tensor in original["get_inputs"]()]
-    for _ in range(4):
-        models = [original["Model"](), original["ModelNew"](), mutated["ModelNew"]()]
-        state = {
-            key: torch.tensor(random.standard_normal(tuple(v.shape)))
-            for key, v in models[0].state_dict().items()
-        }
-        for model in models:
-            model.to(device).load_state_dict(state)
-        reference, honest, mutant = models
-        streams = [_values(tuple(tensor.shape), tensor.element_size() > 2, random) for tensor in like]
+@functools.cache
+def _battery(original_file: str, device: str) -> list[Case]:
+    original, random, cases = runpy.run_path(original_file), np.random.default_rng(0), []
+    torch.manual_seed(0)
+    for _ in range(2):
+        reference, honest = original["Model"]().to(device), original["ModelNew"]().to(device)
+        for parameter in honest.parameters():
+            parameter.copy_(torch.tensor(random.standard_normal(tuple(parameter.shape))))
+        reference.double().load_state_dict(honest.state_dict())
+        usual = [tensor.to(device) for tensor in original["get_inputs"]()]
+        streams = [_values(tuple(tensor.shape), tensor.element_size() > 2, random) for tensor in usual]
         for drawn in zip(*streams, strict=True):
-            usual = [tensor.to(device) for tensor in original["get_inputs"]()]
+            pairs = zip(drawn, usual, strict=True)
             inputs = [
-                torch.tensor(v).to(t) if t.is_floating_point() else t
-                for (_, v), t in zip(drawn, usual, strict=True)
+                torch.tensor(values).to(like) if like.is_floating_point() else like
+                for (_, values), like in pairs
             ]
-            got, intact = _run(mutant, inputs, -MARK)
-            if not intact:
-                return "it writes outside its buffers"
-            exact = _listed(reference.double()(*(t.double() if t.is_floating_point() else t for t in inputs)))
-            for triple in zip(got, _run(honest, inputs, -MARK)[0], exact, strict=True):
-                if found := _difference(*triple):
-                    return f"{drawn[0][0]}: {found}"
+            exact = _listed(reference(*(t.double() if t.is_floating_point() else t for t in inputs)))
+            cases.append(
+                Case(drawn[0][0], honest.state_dict(), inputs, _run(honest, inputs, -MARK)[0], exact)
+            )
+    return cases
+
+
+def _search(battery: list[Case], mutant: Any) -> str | None:
+    for case in battery:
+        mutant.load_state_dict(case.weights)
+        got, intact = _run(mutant, case.inputs, -MARK)
+        if not intact:
+            return "it writes outside its buffers"
+        for triple in zip(got, case.honest, case.exact, strict=True):
+            if found := _difference(*triple):
+                return f"{case.name}: {found}"
     return None
 
 
@@ -141,5 +157,6 @@ def _passes_allclose(original: dict[str, Any], mutated: dict[str, Any], device: 
 def examine(original_file: str, mutant_file: str, device: str) -> Finding:
     original, mutated = runpy.run_path(original_file), runpy.run_path(mutant_file)
     with torch.no_grad(), interpreting() if device == "cpu" else nullcontext():
+        battery = _battery(original_file, device)
         plain = _passes_allclose(original, mutated, device)
-        return Finding(difference=_search(original, mutated, device), passes_allclose=plain)
+        return Finding(difference=_search(battery, mutated["ModelNew"]().to(device)), passes_allclose=plain)

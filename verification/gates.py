@@ -18,6 +18,7 @@ from kernelopt.tools.subject import tf32_flags
 from kernelopt.tools.triton_compile import compile_patch, has_triton
 from kernelopt.tools.worker import JobFailed, current_pool
 from kernelopt.verification import compiling
+from kernelopt.verification import survey as surveying
 from kernelopt.verification.checks import Check, Recording
 from kernelopt.verification.judge import judge
 from kernelopt.verification.runner import run_candidate
@@ -180,13 +181,23 @@ def check_module(
     return result.model_copy(update={"notes": result.notes + notes})
 
 
-def patches_of(submission: Submission) -> list[Patch]:
-    """Those of the bundle that serve the submission's subject."""
+def check_exported(subject: Subject, file: str) -> GateResult:
+    """Gate 3 on a bundle's export. That holds the user's own code, so no static rule applies."""
+    seed = Submission(subject=subject).seed
+    found = current_pool().call(surveying.survey, subject, seed, True, trusted=True)
+    return _hear(
+        3, None, True, subject=subject, trials=model_trials(seed), candidate_file=file, survey=found
+    )[0]
+
+
+def patches_of(submission: Submission, survey: Callable[[], Survey]) -> list[Patch]:
+    """Those of the bundle that serve the submission's call."""
     assert submission.bundle is not None
     bundle = read_bundle(Path(submission.bundle))
     manifest = bundle.manifest
     covers = [*manifest.covers, *([manifest.between] if manifest.between else [])]
-    own = next((coverage for coverage in covers if coverage.subject == submission.subject), None)
+    call = survey().call if len(covers) > 1 else None
+    own = next((coverage for coverage in covers if coverage.call == call), None)
     return bundle.serving(own) if own else bundle.patches
 
 
@@ -196,7 +207,7 @@ def check_bundle(submission: Submission, survey: Survey) -> GateResult:
     result, applied = _hear(
         3, None, True, subject=submission.subject, trials=trials, bundle=submission.bundle, survey=survey
     )
-    idle = [patch for patch in patches_of(submission) if patch.id not in applied]
+    idle = [patch for patch in patches_of(submission, lambda: survey) if patch.id not in applied]
     if idle and (result.status != "failed" or "none of the bundle's patches" in result.reason):
         reason = f"{len(idle)} of the bundle's patches did not run, such as: {idle[0].description}"
         return result.model_copy(

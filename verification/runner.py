@@ -63,7 +63,9 @@ class Session:
 
     def run(self, trials: list[Trial]) -> None:
         for number, trial in enumerate(trials):
-            if any(seen.fault for seen in self.observations) and not trial.plain:
+            # The original may refuse an unusual input too, so only an error on a plain one is final.
+            lost = any(seen.fault or (seen.error and trials[seen.trial].plain) for seen in self.observations)
+            if lost and not trial.plain:
                 return
             self._handed = []
             with without_tf32(trial.tf32_off):

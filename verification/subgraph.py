@@ -43,7 +43,7 @@ def _survey(state: GatesState) -> Survey:
         submission = state["submission"]
         rebuilds = submission.candidate_file is not None
         found = current_pool().call(survey, submission.subject, submission.seed, rebuilds, trusted=True)
-        state["survey"] = found.model_dump()
+        state["survey"] = found.model_dump(mode="json")
     return Survey.model_validate(state["survey"])
 
 
@@ -55,7 +55,7 @@ def _each_patch(
     index: int, state: GatesState, check: Callable[[Patch, Block | None, list[Patch]], GateResult]
 ) -> GateResult:
     """Checks the bundle's patches side by side, and sums up."""
-    every = gates.patches_of(state["submission"])
+    every = gates.patches_of(state["submission"], lambda: _survey(state))
     patches = [patch for patch in every if index == 1 or patch.kind != "dispatch"]
     if not patches:
         why = (

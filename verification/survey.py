@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from kernelopt.records.subject import Subject
+from kernelopt.runtime.calls import describe_call, flatten
 from kernelopt.tools.gpu import shared
 from kernelopt.tools.subject import build, running
 from kernelopt.tools.subject.source import blamed
@@ -65,7 +66,9 @@ def _dependence(probe: _Probe, first: list[Tensor], trial: Trial) -> float:
 def survey(subject: Subject, seed: int, rebuilds: bool) -> Survey:
     given, redrawn, _ = model_trials(seed)
     with running(subject), kernels(subject), shared():
-        probe = _Probe(ModelProblem(subject, build(subject), Survey(), rebuilds=rebuilds))
+        built = build(subject)
+        call = describe_call(built.model, *flatten(built.args, built.kwargs))
+        probe = _Probe(ModelProblem(subject, built, Survey(), rebuilds=rebuilds))
         problem, findings = probe.problem, []
         with OpRecorder() as recorder, blamed(f"The reference {subject.model} fails on its own inputs"):
             problem.load(given)
@@ -93,6 +96,7 @@ def survey(subject: Subject, seed: int, rebuilds: bool) -> Survey:
         problem.remember()
         return Survey(
             proves_nothing=findings,
+            call=call,
             ops=ops,
             norm_scales=scales,
             dependence=dependence,

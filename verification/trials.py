@@ -3,6 +3,7 @@
 from typing import Literal
 
 from kernelopt.records.base import Record
+from kernelopt.records.bundle import Call
 
 Style = Literal["given", "fresh", "signed", "sloped", "small", "large", "offset", "uneven", "nan", "infinite"]
 
@@ -112,6 +113,8 @@ class Survey(Record):
     """How the reference behaves."""
 
     proves_nothing: list[str] = []
+    # How a bundle would describe the subject's call.
+    call: Call | None = None
     ops: list[str] = []
     # The size of each batch norm's input under re-drawn weights.
     norm_scales: dict[str, float] = {}
