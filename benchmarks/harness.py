@@ -60,7 +60,8 @@ def _proposals(rule: ModuleType, case: Case) -> Iterator[tuple[Region, list[Patc
 
 
 def _inputs(region: Region) -> list[torch.Tensor]:
-    """Activations of both signs. Matrices of weights are scaled as a layer's would be; vectors stay positive."""
+    """Activations of both signs. Matrices of weights are scaled as a layer's would be; vectors stay
+    positive."""
     inputs = [blank(spec, "cuda") for spec in region.specs]
     for tensor, spec in zip(inputs, region.specs, strict=True):
         if tensor.is_floating_point() and 0 not in spec.stride and not (spec.weight and tensor.dim() < 2):
@@ -82,10 +83,8 @@ def _measure(name: str, region: Region, patches: list[Patch], capture: Capture, 
     except RuntimeError:
         exact, truth = False, _sample(eager(*inputs))
     wide = []
-    floor = region_floor_us(region, capture)
-    print(
-        f"{name}: {patches[0].description}; floor {floor:.1f} us; errors against {'float64' if exact else 'eager'}"
-    )
+    floor, standard = region_floor_us(region, capture), "float64" if exact else "eager"
+    print(f"{name}: {patches[0].description}; floor {floor:.1f} us; errors against {standard}")
 
     def row(label: str, call: Callable[..., torch.Tensor], args: Sequence[torch.Tensor]) -> None:
         error = (_sample(call(*args)) - truth).abs().max() / truth.abs().max()

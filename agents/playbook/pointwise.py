@@ -88,7 +88,8 @@ def broadcasts(shape: Sequence[int], whole: Sequence[int]) -> bool:
 def consumers(
     index: GraphIndex, start: Node, shape: tuple[int, ...], taken: Collection[str] = ()
 ) -> list[Node]:
-    """`start` and the most pointwise nodes after it that have one floating result, of this shape, as their last."""
+    """`start` and the most pointwise nodes after it that have one floating result, of this shape, as their
+    last."""
     reached = {start.name: start}
     for node in index.graph.nodes[index.order[start.name] + 1 :]:
         follows = node.name not in taken and not reached.keys().isdisjoint(node.operands)

@@ -25,7 +25,8 @@ def is_gpu_activation(node: Node | None, dtypes: Sequence[str] = ("float32", "fl
 
 
 def only_result(index: GraphIndex, node: Node, positions: Sequence[int] = (0,)) -> Node | None:
-    """The node itself, or for an op with several results the only one in use, if it is at one of `positions`."""
+    """The node itself, or for an op with several results the only one in use, if it is at one of
+    `positions`."""
     if node.value is not None:
         return node
     picked = index.only_user(node)

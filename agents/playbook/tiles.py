@@ -51,7 +51,8 @@ def _estimates(batch: int, m: int, n: int, k: int, weight: bool) -> Iterator[tup
 
 
 def matmul_configs(batch: int, m: int, n: int, k: int, weight: bool) -> list[Config]:
-    """The few tilings that may be the fastest, the likeliest first. `weight`: the second operand comes split."""
+    """The few tilings that may be the fastest, the likeliest first. `weight`: the second operand comes
+    split."""
     ranked = sorted(_estimates(batch, m, n, k, weight), key=lambda pair: pair[0])
     return [config for time_us, config in ranked[:3] if time_us <= 1.25 * ranked[0][0]]
 

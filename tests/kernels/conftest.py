@@ -1,4 +1,4 @@
-"""Runs a playbook rule's patches against their regions: in Triton's interpreter, and on a GPU where there is one."""
+"""Checks a rule's patches against their regions: in Triton's interpreter, and on a GPU if there is one."""
 
 import contextlib
 import warnings
@@ -60,9 +60,9 @@ class Rig:
         return variants(patch, 8)
 
     def run(self, patch, inputs):
-        with interpreting() if self.device == "cpu" else contextlib.nullcontext(), torch.no_grad():
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-                return GraphPatch(patch)(*inputs)
+        place = interpreting() if self.device == "cpu" else contextlib.nullcontext()
+        with place, torch.no_grad(), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            return GraphPatch(patch)(*inputs)
 
     def check(self, patches, change=None, tolerance=3e-6, limit=8):
         """Each variant equals its region in float64, NaN and infinity included. `change` edits the inputs."""

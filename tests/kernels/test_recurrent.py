@@ -12,7 +12,7 @@ class Picked(nn.Module):
 
     def forward(self, x, *state):
         out, last = self.layers(x, (state if len(state) == 2 else state[0]) if state else None)
-        return (out, *last if isinstance(last, tuple) else (last,))[self.wanted]
+        return (out, *(last if isinstance(last, tuple) else (last,)))[self.wanted]
 
 
 @pytest.fixture(autouse=True)

@@ -34,9 +34,9 @@ def _times(
 @triton.jit
 def _attend(
     q: tl.tensor, K: tl.tensor, V: tl.tensor, Bias: tl.tensor, k_step: tl.tensor, v_step: tl.tensor,
-    bias_step: tl.tensor, k_live: tl.tensor, v_live: tl.tensor, operands: tl.tuple, z: tl.tensor, m: tl.tensor,
-    M: tl.tensor, N: tl.tensor, last: tl.tensor, scale: tl.tensor, SCORES: tl.constexpr, SOFTMAX: tl.constexpr,
-    CAUSAL: tl.constexpr, BN: tl.constexpr, HALVES: tl.constexpr,
+    bias_step: tl.tensor, k_live: tl.tensor, v_live: tl.tensor, operands: tl.tuple, z: tl.tensor,
+    m: tl.tensor, M: tl.tensor, N: tl.tensor, last: tl.tensor, scale: tl.tensor, SCORES: tl.constexpr,
+    SOFTMAX: tl.constexpr, CAUSAL: tl.constexpr, BN: tl.constexpr, HALVES: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:  # fmt: skip
     """The weighted sums of values, the sums of the weights, and whether the halves fell short."""
     total = tl.zeros((q.shape[0], v_live.shape[1]), tl.float32)
@@ -84,7 +84,8 @@ def _attend(
             total = tl.dot(p, v, total, input_precision="tf32x3")
     redo = False
     if HALVES:
-        # Each element may be off by 2^-36. Times its partner, that must vanish in 22 bits of the row's result.
+        # Each element may be off by 2^-36. Times its partner, that must vanish in 22 bits of the row's
+        # result.
         keys = tl.sqrt(tl.cast(last, tl.float32))
         limit = (tl.max(v_peak) * keys + (tl.sqrt(weight) if SOFTMAX else top * keys)) / 16384
         redo = doubtful(
@@ -97,11 +98,11 @@ def _attend(
 
 @triton.jit
 def flash_attention(
-    Q: tl.tensor, K: tl.tensor, V: tl.tensor, Bias: tl.tensor, Ends: tl.tensor, Largest: tl.tensor, Out: tl.tensor, q_strides: tl.tuple,
-    k_strides: tl.tuple, v_strides: tl.tuple, bias_strides: tl.tuple, out_strides: tl.tuple, operands: tl.tuple,
-    heads: tl.tensor, M: tl.tensor, N: tl.tensor, scale: tl.tensor, D: tl.constexpr, E: tl.constexpr,
-    SCORES: tl.constexpr, SOFTMAX: tl.constexpr, EMPTY: tl.constexpr, CAUSAL: tl.constexpr, BM: tl.constexpr,
-    BN: tl.constexpr, BD: tl.constexpr, BE: tl.constexpr,
+    Q: tl.tensor, K: tl.tensor, V: tl.tensor, Bias: tl.tensor, Ends: tl.tensor, Largest: tl.tensor,
+    Out: tl.tensor, q_strides: tl.tuple, k_strides: tl.tuple, v_strides: tl.tuple, bias_strides: tl.tuple,
+    out_strides: tl.tuple, operands: tl.tuple, heads: tl.tensor, M: tl.tensor, N: tl.tensor, scale: tl.tensor,
+    D: tl.constexpr, E: tl.constexpr, SCORES: tl.constexpr, SOFTMAX: tl.constexpr, EMPTY: tl.constexpr,
+    CAUSAL: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BD: tl.constexpr, BE: tl.constexpr,
 ) -> None:  # fmt: skip
     """Bound by the arithmetic around the products. A program keeps BM queries and streams one head's keys."""
     tiles = tl.cdiv(M, BM)
@@ -126,8 +127,8 @@ def flash_attention(
     )  # fmt: skip
     if redo:
         total, weight, _ = _attend(
-            tl.load(Q, (row < M) & (d < D), 0.0), K, V, Bias, k_strides[2], v_strides[2], bias_strides[3], d < D,
-            e < E, operands, z, m, M, N, last, scale, SCORES, SOFTMAX, CAUSAL, 16, False,
+            tl.load(Q, (row < M) & (d < D), 0.0), K, V, Bias, k_strides[2], v_strides[2], bias_strides[3],
+            d < D, e < E, operands, z, m, M, N, last, scale, SCORES, SOFTMAX, CAUSAL, 16, False,
         )  # fmt: skip
     if SOFTMAX:
         total *= tl.where(weight == 0, float(EMPTY), 1.0 / weight)[:, None]
@@ -141,8 +142,8 @@ def flash_attention(
 
 def attention(
     q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, config: dict[str, int], scale: float = 1.0,
-    bias: Any = None, causal: bool = False, scores: Any = plain_scores, operands: Any = (), softmax: bool = True,
-    empty: str = "0", heads_inside: bool = True, ends: Any = None,
+    bias: Any = None, causal: bool = False, scores: Any = plain_scores, operands: Any = (),
+    softmax: bool = True, empty: str = "0", heads_inside: bool = True, ends: Any = None,
 ) -> torch.Tensor:  # fmt: skip
     """Attention over `[batch, head, token, feature]` of any strides, with up to 128 features.
 
@@ -154,9 +155,9 @@ def attention(
     out = q.new_empty(batch, m, heads, e).transpose(1, 2) if heads_inside else q.new_empty(batch, heads, m, e)
     bias_strides = (0, 0, 0, 0) if bias is None else bias.expand(batch, heads, m, n).stride()
     flash_attention[(batch * heads * -(-m // config["BM"]),)](
-        q, k, v, bias, ends, None if ends is None else v.amax(2).contiguous(), out, q.stride(), k.stride(), v.stride(), bias_strides, out.stride(), operands, heads, m, n,
-        scale, d, e, scores, softmax, empty, causal, config["BM"], config["BN"],
-        *(max(16, 1 << (size - 1).bit_length()) for size in (d, e)),
+        q, k, v, bias, ends, None if ends is None else v.amax(2).contiguous(), out, q.stride(), k.stride(),
+        v.stride(), bias_strides, out.stride(), operands, heads, m, n, scale, d, e, scores, softmax, empty,
+        causal, config["BM"], config["BN"], *(max(16, 1 << (size - 1).bit_length()) for size in (d, e)),
         num_warps=config["warps"], num_stages=config["stages"],
     )  # fmt: skip
     return out

@@ -1,8 +1,8 @@
 """Float32 values as `high + low / 2048` in float16, which tensor cores multiply with float32's accuracy.
 
-The halves hold 22 bits and a sign from 2^-14 to 65504. Below that they are off by up to 2^-36, and above it they
-are not finite: whoever multiplies them looks for both in the result. `halve` first scales each row by a power of
-two, so that its largest element lies in [2^14, 2^15).
+The halves hold 22 bits and a sign from 2^-14 to 65504. Below that they are off by up to 2^-36, and above it
+they are not finite: whoever multiplies them looks for both in the result. `halve` first scales each row by a
+power of two, so that its largest element lies in [2^14, 2^15).
 """
 
 import torch
@@ -23,7 +23,8 @@ def magnitude_bits(x: tl.tensor) -> tl.tensor:
 def power_scales(peak: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
     """The factor that takes a magnitude into [2^14, 2^15), and its inverse.
 
-    The inverse is 0 for a magnitude of 0, and -1 outside 2^-60 to 2^60, where undoing two factors could overflow.
+    The inverse is 0 for a magnitude of 0, and -1 outside 2^-60 to 2^60, where undoing two factors could
+    overflow.
     """
     exponent = peak >> 23
     held = tl.minimum(tl.maximum(exponent, 67), 187)
@@ -71,10 +72,11 @@ def _store_halves(
 @triton.jit
 def halve_rows(
     X: tl.tensor, Peaks: tl.tensor, Halves: tl.tensor, Inverse: tl.tensor, rows: tl.tensor, depth: tl.tensor,
-    padded: tl.tensor, plane: tl.tensor, strides: tl.tuple, BR: tl.constexpr, BK: tl.constexpr, LOW: tl.constexpr,
+    padded: tl.tensor, plane: tl.tensor, strides: tl.tuple, BR: tl.constexpr, BK: tl.constexpr,
+    LOW: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Bound by memory. Without `Peaks`, a program holds whole rows. It runs backwards, since the kernel before
-    it left the end of `X` in L2."""
+    """Bound by memory. Without `Peaks`, a program holds whole rows. It runs backwards, since the kernel
+    before it left the end of `X` in L2."""
     steps, tiles = 1 if Peaks is None else tl.cdiv(padded, BK), tl.cdiv(rows, BR)
     program = tl.num_programs(0) - 1 - tl.program_id(0)
     batch = (program // steps // tiles).to(tl.int64)
@@ -108,8 +110,8 @@ def row_peaks(
 
 
 def halve(x: torch.Tensor, low: bool = True) -> tuple[torch.Tensor, torch.Tensor]:
-    """For `x[batch, row, k]` of any strides: the halves `[2, batch, row, padded k]` and each row's inverse scale.
-    Without `low` there is one half, with TF32's 11 bits."""
+    """For `x[batch, row, k]` of any strides: the halves `[2, batch, row, padded k]` and each row's inverse
+    scale. Without `low` there is one half, with TF32's 11 bits."""
     if x.stride(0) == 0:
         x = x[:1]
     batch, rows, depth = x.shape

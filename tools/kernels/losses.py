@@ -6,13 +6,11 @@ import torch
 import triton
 import triton.language as tl
 
-from kernelopt.tools.kernels.statistics import merge, summarize
-
 
 @triton.jit
 def row_losses(
-    X: tl.tensor, Target: tl.tensor, Weight: tl.tensor, Losses: tl.tensor, rows: tl.tensor, classes: tl.tensor,
-    IGNORED: tl.constexpr, BR: tl.constexpr, BC: tl.constexpr,
+    X: tl.tensor, Target: tl.tensor, Weight: tl.tensor, Losses: tl.tensor, rows: tl.tensor,
+    classes: tl.tensor, IGNORED: tl.constexpr, BR: tl.constexpr, BC: tl.constexpr,
 ) -> None:  # fmt: skip
     """Bound by memory: the logits are read once. Stores each row's loss, then each row's weight."""
     row = tl.program_id(0).to(tl.int64) * BR + tl.arange(0, BR)[:, None]
@@ -25,14 +23,11 @@ def row_losses(
     total = tl.zeros((BR, 1), tl.float32)
     for start in range(0, classes, BC):
         column = start + tl.arange(0, BC)[None, :]
-        mask = live & (column < classes)
-        first, second = summarize(
-            tl.load(X + row * classes + column, mask, 0.0).to(tl.float32), mask, BC, "softmax"
-        )
-        pair = tl.full((BR, 2), 1, tl.int32)
-        top, total = merge(
-            tl.join(top, first).reshape(BR, 2), tl.join(total, second).reshape(BR, 2), pair, 2, "softmax"
-        )
+        x = tl.load(X + row * classes + column, live & (column < classes), float("-inf")).to(tl.float32)
+        before = top
+        top = tl.maximum(top, tl.max(x, 1, keep_dims=True))
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        total = total * tl.exp(before - shift) + tl.sum(tl.exp(x - shift), 1, keep_dims=True)
     weight = 1.0 if Weight is None else tl.load(Weight + target, known, 1.0).to(tl.float32)
     tl.store(Losses + row, tl.where(target == IGNORED, 0.0, weight * (top - chosen + tl.log(total))), live)
     tl.store(Losses + rows + row, tl.where(target == IGNORED, 0.0, weight), live)

@@ -1,8 +1,8 @@
 """Matrix products on tensor cores with float32's accuracy: `a[batch, m, k] @ b[batch, n, k].mT`.
 
-Each product is three float16 products of the operands' halves. An operand is split beforehand by `halve`, or in
-registers as it is loaded. A tile whose result shows that the halves' range was too narrow is done again with three
-TF32 products, which have float32's range.
+Each product is three float16 products of the operands' halves. An operand is split beforehand by `halve`, or
+in registers as it is loaded. A tile whose result shows that the halves' range was too narrow is done again
+with three TF32 products, which have float32's range.
 """
 
 from collections.abc import Sequence
@@ -78,8 +78,8 @@ def _finish(
 
 @triton.jit
 def _falls_short(
-    total: tl.tensor, limit: tl.tensor, rows: tl.tensor, columns: tl.tensor, height: tl.tensor, width: tl.tensor,
-    ZEROS: tl.constexpr,
+    total: tl.tensor, limit: tl.tensor, rows: tl.tensor, columns: tl.tensor, height: tl.tensor,
+    width: tl.tensor, ZEROS: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     """Whether a row or a column of the tile has no result above the limit, or one that is not finite.
 
@@ -97,9 +97,9 @@ def _falls_short(
 def halves_product(
     A: tl.tensor, Ah: tl.tensor, AInverse: tl.tensor, B: tl.tensor, Bh: tl.tensor, BInverse: tl.tensor,
     Out: tl.tensor, Bias: tl.tensor, operands: tl.tuple, a_strides: tl.tuple, b_strides: tl.tuple,
-    a_batches: tl.tensor, b_batches: tl.tensor, M: tl.tensor, N: tl.tensor, K: tl.tensor, EPILOGUE: tl.constexpr,
-    KEPT: tl.constexpr, A_SIDE: tl.constexpr, B_SIDE: tl.constexpr, LOW: tl.constexpr, BM: tl.constexpr,
-    BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, SUMS: tl.constexpr,
+    a_batches: tl.tensor, b_batches: tl.tensor, M: tl.tensor, N: tl.tensor, K: tl.tensor,
+    EPILOGUE: tl.constexpr, KEPT: tl.constexpr, A_SIDE: tl.constexpr, B_SIDE: tl.constexpr, LOW: tl.constexpr,
+    BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, SUMS: tl.constexpr,
 ) -> None:  # fmt: skip
     """Bound by the tensor cores when large: four tiles feed three products.
 
@@ -166,7 +166,8 @@ def halves_product(
             total = tl.fma(part, 1.0, total)
     if LOW and SUMS > 0:
         total += (cross + other if SUMS > 1 else cross) * (1 / 2048)
-    # An element's error of 2^-36, times the largest partner that it can have, must vanish in 22 bits of the result.
+    # An element's error of 2^-36, times the largest partner that it can have, must vanish in 22 bits of the
+    # result.
     partner = tl.max(a_peak) + tl.max(b_peak).to(tl.float32) if Bh is None else 65536.0
     limit = tl.sqrt(tl.maximum(last - first, 0).to(tl.float32)) * partner / 16384
     rows, columns = (m < M) & (a_inverse != 0), (n < N) & (b_inverse != 0)
@@ -213,11 +214,12 @@ def sum_shares(
 
 
 def matmul(
-    a: torch.Tensor, b: torch.Tensor, config: dict[str, int], b_halves: Sequence[torch.Tensor] = (), bias: Any = None,
-    epilogue: Any = no_epilogue, operands: Any = (), sides: tuple[int, int, int] = (0, 0, 0), follow_flag: bool = True,
+    a: torch.Tensor, b: torch.Tensor, config: dict[str, int], b_halves: Sequence[torch.Tensor] = (),
+    bias: Any = None, epilogue: Any = no_epilogue, operands: Any = (),
+    sides: tuple[int, int, int] = (0, 0, 0), follow_flag: bool = True,
 ) -> torch.Tensor:  # fmt: skip
-    """`b_halves` is `halve(b)` for a weight. `sides` says which triangle, the upper (1) or the lower (-1), is kept of
-    the result, and is all there is of `a` and of `b.mT`."""
+    """`b_halves` is `halve(b)` for a weight. `sides` says which triangle, the upper (1) or the lower (-1),
+    is kept of the result, and is all there is of `a` and of `b.mT`."""
     (batch, m, k), n, shares = a.shape, b.shape[1], config["shares"]
     low = not follow_flag or torch.backends.cuda.matmul.fp32_precision != "tf32"
     bm, bn, bk = config["BM"], config["BN"], config["BK"]

@@ -1,8 +1,8 @@
-"""Softmax and norms, which need a statistic of a whole row before they write any of it, in one read of memory.
+"""Softmax and norms, which need a whole row's statistic before they write any of it, in one read of memory.
 
-A rule supplies two functions of a tile's `row` and `column` indices. `VALUE` returns what is summarized, and a tuple
-of the tiles that it read or computed. `RESULT` gets that tuple and the statistic, and stores the tile. `EVICT` is
-the cache policy of their loads and stores.
+A rule supplies two functions of a tile's `row` and `column` indices. `VALUE` returns what is summarized, and
+a tuple of the tiles that it read or computed. `RESULT` gets that tuple and the statistic, and stores the
+tile. `EVICT` is the cache policy of their loads and stores.
 """
 
 from typing import Any
@@ -38,10 +38,12 @@ def streamed_rows(
     KIND: tl.constexpr, ROWS: tl.constexpr, LENGTH: tl.constexpr, BC: tl.constexpr, LAG: tl.constexpr,
     BP: tl.constexpr, FINISH: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Bound by memory: a program summarizes one piece of a row, and finishes one once its row's pairs are all in.
+    """Bound by memory: a program summarizes one piece of a row, and finishes one once its row's pairs are all
+    in.
 
-    With a LAG of 0 that is its own piece, still in registers, so a row's programs must fit on the GPU together.
-    Otherwise it is the piece LAG before it, from L2. Tickets give out pieces in the order that programs start.
+    With a LAG of 0 that is its own piece, still in registers, so a row's programs must fit on the GPU
+    together. Otherwise it is the piece LAG before it, from L2. Tickets give out pieces in the order that
+    programs start.
     """
     PIECES: tl.constexpr = (LENGTH + BC - 1) // BC
     ticket = tl.atomic_add(Pairs + ROWS * PIECES, 1, sem="relaxed").to(tl.int32)

@@ -23,7 +23,7 @@ def _inside(
     mask: tl.tensor, start: tl.tensor, OFFSET: tl.constexpr, AXIS: tl.constexpr, LAST: tl.constexpr
 ) -> tl.tensor:
     """Narrows a mask to `start + OFFSET` within the axis, testing only the ends that a window can cross."""
-    if OFFSET < AXIS[4]:
+    if OFFSET - AXIS[4] < 0:
         mask &= start >= -OFFSET
     if LAST * AXIS[3] - AXIS[4] + OFFSET >= AXIS[0]:
         mask &= start < AXIS[0] - OFFSET
@@ -46,9 +46,11 @@ def pool_strips(
     PADDING_COUNTS: tl.constexpr, EPILOGUE: tl.constexpr, STRIP: tl.constexpr, BLOCK: tl.constexpr,
     ACROSS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Bound by memory once L1 is spared: a lane makes STRIP outputs down a column, and pools each input row once.
+    """Bound by memory once L1 is spared: a lane makes STRIP outputs down a column, and pools each input row
+    once.
 
-    Where windows lie far apart, ACROSS neighbouring threads share one, so that a warp's loads stay contiguous.
+    Where windows lie far apart, ACROSS neighbouring threads share one, so that a warp's loads stay
+    contiguous.
     """
     STRIPS: tl.constexpr = (H[1] + STRIP - 1) // STRIP
     EMPTY: tl.constexpr = float("-inf") if MAX else 0.0
@@ -106,9 +108,10 @@ def pool(
 ) -> torch.Tensor:  # fmt: skip
     """`x` and `out` are dense, in one layout. A `divisor` of 0 counts each window's elements."""
     height = axes[1][1]
+    constants = [tuple(map(tl.constexpr, axis)) for axis in axes]
     lanes = out.numel() // height * -(-height // config["strip"])
     pool_strips[(-(-lanes // config["BLOCK"]),)](
-        x, out, operands, lanes, *axes, inner, channels, largest, divisor, padding_counts, epilogue,
+        x, out, operands, lanes, *constants, inner, channels, largest, divisor, padding_counts, epilogue,
         config["strip"], config["BLOCK"], config["across"], num_warps=config["warps"],
     )  # fmt: skip
     return out

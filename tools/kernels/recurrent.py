@@ -108,8 +108,9 @@ def _run_layers(
 ) -> tuple[torch.Tensor, torch.Tensor]:  # fmt: skip
     """One launch: stacked layers of one direction, or both directions of one layer.
 
-    `projected[step, batch, direction, gate]` is the first layer's input product with its biases. Returns every
-    state as `[layer, step, batch, direction * unit]`, and the last carry: an LSTM's cell, or a GRU's state.
+    `projected[step, batch, direction, gate]` is the first layer's input product with its biases. Returns
+    every state as `[layer, step, batch, direction * unit]`, and the last carry: an LSTM's cell, or a GRU's
+    state.
     """
     (steps, batch, directions, _), (cells, _, hidden) = projected.shape, h0.shape
     layers = cells // directions
@@ -125,16 +126,16 @@ def _run_layers(
     run = steps if h0.is_cuda else 1
     for first in range(0, steps, run):
         recurrent_steps[cells * -(-hidden // config["BU"]), -(-batch // 16)](
-            projected, w_input, w_hidden, bias, bits, carry, bound, first, first + run, steps, batch, hidden, layers,
-            directions, c0 is not None, low, max(64, 1 << (hidden - 1).bit_length()), config["BU"],
+            projected, w_input, w_hidden, bias, bits, carry, bound, first, first + run, steps, batch, hidden,
+            layers, directions, c0 is not None, low, max(64, 1 << (hidden - 1).bit_length()), config["BU"],
             num_warps=config["warps"], launch_cooperative_grid=True,
         )  # fmt: skip
     return states[:, 1:-1].flatten(3), carry
 
 
 def _by_unit(w: torch.Tensor, hidden: int, gap: int) -> torch.Tensor:
-    """A weight's or bias's rows by unit, then gate. A GRU's candidate gate is kept apart for the input and the
-    state, as gates 2 and 3: `gap` is the one of them that this tensor has no part in."""
+    """A weight's or bias's rows by unit, then gate. A GRU's candidate gate is kept apart for the input and
+    the state, as gates 2 and 3: `gap` is the one of them that this tensor has no part in."""
     gates = list(w.split(hidden))
     if len(gates) == 3:
         gates.insert(gap, torch.zeros_like(gates[0]))
@@ -178,7 +179,8 @@ def recurrent(
     wanted: int,
     config: dict[str, Any],
 ) -> torch.Tensor:
-    """For `x[step, batch, feature]`, one of torch's results: the outputs (0), last states (1) or last cells (2)."""
+    """For `x[step, batch, feature]`, one of torch's results: the outputs (0), last states (1) or last
+    cells (2)."""
     (steps, batch, _), hidden = x.shape, h0.shape[2]
     done, last = 0, []
     for at in range(0, len(prepared), 7):

@@ -10,9 +10,9 @@ from kernelopt.records.roles import Brief
 FAMILY = "weights computed once"
 APPROACH = "Compute what depends on the weights alone when they change, instead of in every call"
 
-_VIEWS = set("view t transpose permute expand slice select squeeze unsqueeze split unbind as_strided".split())
+_VIEWS = {"view", "t", "transpose", "permute", "expand", "slice", "select", "squeeze", "unsqueeze", "split"}
 # Inductor computes these inside whichever kernel reads them, for less than it takes to load the result.
-_FUSED = set("add sub rsub mul div neg eq ne lt le gt ge where logical_not bitwise_not".split())
+_FUSED = {"add", "sub", "rsub", "mul", "div", "neg", "eq", "ne", "lt", "le", "gt", "ge", "where"}
 
 
 def _name(node: Node) -> str:

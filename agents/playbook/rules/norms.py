@@ -53,7 +53,8 @@ _SUMS = ("aten.sum.dim_IntList", "aten.mean.dim", "aten.linalg_vector_norm.defau
 
 @dataclass(frozen=True)
 class _Norm:
-    """`term` makes what is summarized from `{x}`. `finish` writes the node's value from `first` and `second`."""
+    """`term` makes what is summarized from `{x}`. `finish` writes the node's value from `first` and
+    `second`."""
 
     source: Node
     grid: Grid

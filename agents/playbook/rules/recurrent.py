@@ -58,7 +58,8 @@ def _patch(index: GraphIndex, node: Node, picked: Node, multiprocessors: int) ->
 
 def prepare({parameters(cut, weights=True)}):
     params = {as_tuple(cut.names[each.name] for each in params)}
-    return {as_tuple(dict.fromkeys(kept))} + prepare_recurrent(params, {args["has_biases"]}, {directions}, {hidden}, {stacked})
+    launches = prepare_recurrent(params, {args["has_biases"]}, {directions}, {hidden}, {stacked})
+    return {as_tuple(dict.fromkeys(kept))} + launches
 
 
 def forward({", ".join([parameters(cut, weights=False), *dict.fromkeys(kept)])}, *prepared):

@@ -26,11 +26,18 @@ APPROACH = "Reduce with wide loads and enough programs to fill the memory system
 MIN_ELEMENTS = 1 << 24
 MIN_LENGTH = 256
 
+_OPS = (
+    *(f"aten.{name}.default" for name in ("sum", "mean", "logsumexp", "linalg_vector_norm")),
+    *(f"aten.{prefix}{end}.default" for prefix in ("", "a", "arg") for end in ("max", "min")),
+    *(f"aten.{name}_loss.default" for name in ("mse", "huber", "smooth_l1")),
+    *("aten.sum.dim_IntList", "aten.mean.dim", "aten.max.dim", "aten.min.dim"),
+)
 _INDEX = "second.to(tl.int32, bitcast=True)"
 
 
 class _Reduction(NamedTuple):
-    """`term` is what the kernel reduces, from `{x}` and a loss's `{y}`. `total` makes the result of its pair."""
+    """`term` is what the kernel reduces, from `{x}` and a loss's `{y}`. `total` makes the result of its
+    pair."""
 
     kind: str
     term: str = "{x}"
@@ -48,10 +55,11 @@ def _reduction(node: Node, picked: Node) -> _Reduction | None:
         return _Reduction("softmax", total='tl.where(first == float("inf"), first, first + tl.log(second))')
     if name.endswith("loss"):
         gap, knee = "tl.abs({x} - {y})", float(args.get("beta", args.get("delta", 0.0)))
+        curve = 0.5 / (knee or 1)
         term = {
             "mse_loss": "({x} - {y}) * ({x} - {y})",
             "huber_loss": f"tl.where({gap} < {knee}, 0.5 * {gap} * {gap}, {knee} * ({gap} - {knee / 2}))",
-            "smooth_l1_loss": f"tl.where({gap} < {knee}, {gap} * {gap} * {0.5 / (knee or 1)}, {gap} - {knee / 2})",
+            "smooth_l1_loss": f"tl.where({gap} < {knee}, {gap} * {gap} * {curve}, {gap} - {knee / 2})",
         }[name]
         totals = {1: "first / {length}", 2: "first"}
         return _Reduction("sum", term, totals[args["reduction"]]) if args["reduction"] else None
@@ -127,9 +135,7 @@ def forward({parameters(cut)}):
 
 
 def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
-    plain = "sum mean max min amax amin argmax argmin logsumexp linalg_vector_norm mse_loss huber_loss smooth_l1_loss"
-    ops = [f"aten.{name}.default" for name in plain.split()]
-    for node in index.find(*ops, "aten.sum.dim_IntList", "aten.mean.dim", "aten.max.dim", "aten.min.dim"):
+    for node in index.find(*_OPS):
         source, picked = index.operand(node, "self"), only_result(index, node, (0, 1))
         if not picked or not is_gpu_activation(source) or spec_of(source).numel < MIN_ELEMENTS:
             continue

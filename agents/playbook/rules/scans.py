@@ -62,7 +62,8 @@ def _patch(index: GraphIndex, node: Node, taken: set[str]) -> Patch | None:
 def forward({parameters(cut)}):
     out = {allocation(cut.region.output)}
     return scan(
-        out, {functions.arguments(cut)}, row_value, row_result, {rows}, {length}, {product}, {backwards}, CONFIG
+        out, {functions.arguments(cut)}, row_value, row_result, {rows}, {length}, {product}, {backwards},
+        CONFIG,
     )
 """
     description = (
