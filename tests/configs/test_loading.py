@@ -1,6 +1,8 @@
 import argparse
 import codecs
 import os
+import re
+from pathlib import Path
 
 import pytest
 
@@ -153,3 +155,10 @@ def test_short_forms():
             seconds(wrong)
     with pytest.raises(InputError):
         count("1.500")
+
+
+def test_the_manual_names_every_setting():
+    docs = Path(__file__).parents[2] / "docs"
+    text = "".join((docs / name).read_text(encoding="utf-8") for name in ("configuration.md", "llm.md"))
+    names = [key.removeprefix("llm.") for key in known_keys()]
+    assert [name for name in names if not re.search(rf"(?m)(`|`llm\.|^ *){name}[`:]", text)] == []

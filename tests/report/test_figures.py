@@ -6,7 +6,7 @@ from kernelopt.cli.main import main
 from kernelopt.report import write_batch_report, write_run_report
 from kernelopt.report.page import figure
 from kernelopt.report.roofline import roofline
-from kernelopt.report.run import SHOWN_BLOCKS, bars_before, headline, tree_rows
+from kernelopt.report.run import SHOWN_BLOCKS, bars_before, headline, plotted_blocks, tree_rows
 
 
 @pytest.mark.parametrize(
@@ -54,6 +54,19 @@ def test_the_roofline_places_blocks_and_the_ridge(run_result):
     assert plot.x.start < plot.x.at(10) < plot.x.at(100) < plot.x.end
     assert plot.y.start > plot.y.at(1) > plot.y.at(100) > plot.y.end
     assert roofline([result.blocks[0].model_copy(update={"flops": 0})], result.machine) is None
+
+
+def test_vendor_calls_are_plotted_together(run_result):
+    vendor = {
+        "kind": "EXTERN_LIBRARY",
+        "symbol": "extern_kernels.mm",
+        "code": "",
+        "flops": 7,
+        "bytes_moved": 2,
+    }
+    blocks = [*run_result().blocks, vendor | {"id": "v1"}, vendor | {"id": "v2"}]
+    together, generated = plotted_blocks(run_result(blocks=blocks, subject={"model": "m", "device": "cuda"}))
+    assert (together.flops, together.bytes_moved, together.time_us, generated.time_us) == (14, 4, 60, 40)
 
 
 def test_a_batch_links_only_to_reports_inside_it(batch_summary, run_result, tmp_path):

@@ -5,19 +5,22 @@ import tempfile
 from pathlib import Path
 
 from kernelopt.configs.loading import resolve
-from kernelopt.configs.settings import Settings
 from kernelopt.errors import InputError, KernelOptError
 from kernelopt.export.writing import Exported, run_once, write_source
 from kernelopt.records.base import Record
 from kernelopt.records.gates import GateResult, Submission
 from kernelopt.records.patch import Patch
 from kernelopt.records.result import RunResult
-from kernelopt.records.subject import Machine, Subject
+from kernelopt.records.subject import Subject
 from kernelopt.report.reading import read_result
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.tools.subject import readable, subject_of
-from kernelopt.tools.worker import JobFailed, Pool, using
-from kernelopt.verification.subgraph import gates_graph
+from kernelopt.tools.worker import JobFailed, Pool
+from kernelopt.verification.checks import Check
+from kernelopt.verification.judge import judge
+from kernelopt.verification.runner import run_candidate
+from kernelopt.verification.survey import survey
+from kernelopt.verification.trials import model_trials
 
 HEADER = "# Exported by KernelOPT"
 
@@ -92,18 +95,22 @@ def _notes(exported: Exported, baseline: str | None) -> list[str]:
     return notes
 
 
-def _verified(pool: Pool, subject: Subject, draft: Path, machine: Machine | None) -> list[GateResult]:
+def _verified(pool: Pool, subject: Subject, draft: Path) -> list[GateResult]:
     if complaints := pool.call(run_once, subject, str(draft)):
         raise KernelOptError(
             f"The export would not use the run's patches, so it was not written. {complaints[0]}"
         )
-    given = {
-        "submission": Submission(subject=subject, candidate_file=str(draft), gates=(3,)),
-        "gate_settings": Settings().gates,
-        "machine": machine or Machine(device=subject.device, name=subject.device),
-        "blocks": [],
-    }
-    gate = next(gate for gate in gates_graph.invoke(given)["verdict"].gates if gate.index == 3)
+    # Without the static rules for strangers' code: the file holds the user's own model and part of our runtime.
+    seed = Submission(subject=subject).seed
+    check = Check(
+        gate=3,
+        folder=tempfile.mkdtemp(dir=pool.scratch),
+        subject=subject,
+        candidate_file=str(draft),
+        trials=model_trials(seed),
+        survey=pool.call(survey, subject, seed, True, trusted=True),
+    )
+    gate = pool.call(judge, check, pool.call(run_candidate, check), trusted=True)
     if gate.status == "failed":
         raise KernelOptError(f"The export fails gate 3, so it was not written: {gate.reason}")
     return [gate]
@@ -121,11 +128,11 @@ def export_run(run: Path, to: Path, *, model: str | None = None, verify: bool = 
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, "exported.py")
         try:
-            with Pool(workers, readable=[*readable(subject), Path(folder)]) as pool, using(pool):
+            with Pool(workers, readable=[*readable(subject), Path(folder)]) as pool:
                 exported = pool.call(write_source, subject, patches, eager)
                 text = _header(result, subject, baseline) + exported.source
                 draft.write_text(text, encoding="utf-8")
-                gates = _verified(pool, subject, draft, result.machine) if verify else []
+                gates = _verified(pool, subject, draft) if verify else []
         except JobFailed as failure:
             raise KernelOptError(
                 f"The export failed, and nothing was written: {failure.message}"

@@ -71,12 +71,12 @@ VERIFIED = {verified}
 class ModelNew({model}):
     def __init__(self, *args, **kwargs):
         super().__init__(*args, **kwargs)
-        self.kernelopt = {Runner}(compiled, fold, reader, "{launch}")
+        self.runner = {Runner}(compiled, fold, reader, "{launch}")
 
     def forward(self, {signature}):
         if not {covered}([{arguments}], VERIFIED{mode}):
             return super().forward({arguments})
-        results = self.kernelopt(self, {tensors})
+        results = self.runner(self, {tensors})
         {ending}
 """
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from kernelopt.records.blocks import Block
 from kernelopt.records.result import RunResult, TreeNode
 from kernelopt.records.search import Attempt
 from kernelopt.report.diffs import diff
@@ -90,6 +91,30 @@ def bars_after(result: RunResult) -> list[Bar]:
     return _top([Bar(each.name, each.duration_us, each.launches, "after") for each in result.kernels_after])
 
 
+def plotted_blocks(result: RunResult) -> list[Block]:
+    """Vendor calls are timed only together, so they are one block here."""
+    generated = [block for block in result.blocks if block.kind != "EXTERN_LIBRARY"]
+    vendors = [block for block in result.blocks if block.kind == "EXTERN_LIBRARY"]
+    if not vendors or all(block.time_us for block in vendors):
+        return result.blocks
+    names = tuple(block.symbol for block in generated)
+    # On the CPU the profiler lists Python's own work too.
+    wanted = "" if result.subject.device == "cuda" else ("aten::", "mkldnn::", "mkl::")
+    kernels = [
+        each for each in result.kernels_before if each.name.startswith(wanted) and each.name not in names
+    ]
+    together = Block(
+        id="vendors",
+        kind="EXTERN_LIBRARY",
+        symbol="all vendor calls",
+        code="",
+        flops=sum(block.flops or 0 for block in vendors),
+        bytes_moved=sum(block.bytes_moved or 0 for block in vendors),
+        time_us=sum(kernel.duration_us for kernel in kernels),
+    )
+    return [together, *generated]
+
+
 def tree_rows(nodes: Sequence[TreeNode]) -> list[tuple[str, TreeNode]]:
     """Each candidate under its parent, with the lines that lead to it."""
     by_id = {node.id: node for node in nodes}
@@ -127,6 +152,10 @@ def model_name(result: RunResult) -> str:
     return PurePath(model).name if model.startswith(("/", "kernel:/")) else model
 
 
+def _from_here(path: str) -> str:
+    return str(Path(path).relative_to(Path.cwd())) if Path(path).is_relative_to(Path.cwd()) else path
+
+
 def write_run_report(result: RunResult, folder: str | Path) -> Path:
     before, after = bars_before(result), bars_after(result)
     others = {baseline_name(mode): time for mode, time in result.baselines_ms.items()}
@@ -135,13 +164,14 @@ def write_run_report(result: RunResult, folder: str | Path) -> Path:
         folder,
         result=result,
         name=model_name(result),
+        bundle=result.bundle and _from_here(result.bundle),
         headline=headline(result),
         baselines=baselines(result),
         all_baselines=sorted(others.items(), key=lambda item: item[1]),
         before=before,
         after=after,
         longest_us=max((bar.time_us for bar in before + after), default=None),
-        plot=roofline(result.blocks, result.machine),
+        plot=roofline(plotted_blocks(result), result.machine),
         tree=tree_rows(result.tree),
         patches=[(patch, diff(patch.original, patch.source)) for patch in result.patches],
         rejections=[found for attempt in result.attempts if (found := rejection(attempt))],
