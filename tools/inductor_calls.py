@@ -67,7 +67,7 @@ class _Walk:
         self.kernels, self.usage = kernels, usage
         self.lines = source.split("\n")
         classes = [node for node in tree.body if isinstance(node, ast.ClassDef)]
-        tops = [node for owner in (tree, *classes) for node in owner.body]
+        tops = tree.body + [node for owner in classes for node in owner.body]
         self.functions = {node.name: node for node in tops if isinstance(node, ast.FunctionDef)}
         self.calls: list[Call] = []
         self.entered: list[str] = []

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import psutil
 import torch
@@ -46,7 +47,7 @@ def _limits(device: Device) -> Machine:
         )
     if not torch.cuda.is_available():
         raise InputError("PyTorch sees no CUDA GPU here. Use --device cpu, or run `kernelopt doctor`.")
-    card = torch.cuda.get_device_properties(0)
+    card: Any = torch.cuda.get_device_properties(0)
     return Machine(
         device=device,
         name=card.name,

@@ -97,6 +97,7 @@ CASES = {
     "no_triton": lambda: (nn.Linear(64, 32), [randn(16, 64)]),
     "partitions": lambda: (partitions, [randn(64, 64), randn(64, 64)]),
     "template": lambda: (lambda x, w: (x @ w).relu(), [randn(32, 32).half(), randn(32, 32).half()]),
+    "symbolic": lambda: (lambda x, w: (x @ w).softmax(1), [randn(48, 20), randn(20, 36)]),
     "resnet18": lambda: (resnet18(), [randn(32, 3, 224, 224)]),
     "rows": lambda: (
         rows,
@@ -110,7 +111,11 @@ CASES = {
         [nhwc(2, 24, 5, 7), randn(24), randn(24), nhwc(2, 16, 9, 8), nhwc(3, 40, 6, 5), randn(40), randn(2, 3, 9, 11)],
     ),
 }
-OPTIONS = {"partitions": {"mode": "reduce-overhead"}, "template": {"options": TEMPLATES}}
+OPTIONS = {
+    "partitions": {"mode": "reduce-overhead"},
+    "template": {"options": TEMPLATES},
+    "symbolic": {"dynamic": True},
+}
 
 
 def without_paths(code):
@@ -125,5 +130,5 @@ if __name__ == "__main__":
     for name in sys.argv[2:] or CASES:
         model, args = CASES[name]()
         model = model.eval() if isinstance(model, nn.Module) else model
-        _, (code,) = run_and_get_code(torch.compile(model, dynamic=False, **OPTIONS.get(name, {})), *args)
+        _, (code,) = run_and_get_code(torch.compile(model, **{"dynamic": False} | OPTIONS.get(name, {})), *args)
         Path(sys.argv[1], f"{name}.py").write_text(without_paths(code), encoding="utf-8")
