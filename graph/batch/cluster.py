@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -84,3 +85,8 @@ class RayRunners:
 
     def close(self) -> None:
         self._closed = True
+
+
+def leave() -> None:
+    if ray := sys.modules.get("ray"):
+        ray.shutdown()

@@ -13,7 +13,7 @@ from kernelopt.graph.batch.folder import SUMMARY, TABLE, BatchFolder, Plan, Scor
 from kernelopt.graph.batch.problems import Problem
 from kernelopt.graph.batch.runners import Runners
 from kernelopt.graph.batch.scoring import summarize, table
-from kernelopt.graph.batch.tasks import Task
+from kernelopt.graph.batch.tasks import Report, Task
 from kernelopt.records.batch import BatchSummary, ProblemResult
 from kernelopt.tools.worker.environment import cores
 
@@ -65,26 +65,27 @@ class Batch:
 
         return [problem for problem in self.plan.problems if is_open(self.scores.get(problem.slug))]
 
-    def _persist(self, runners: Runners, task: Task) -> Score:
+    def _persist(self, runners: Runners, task: Task) -> Report:
         pauses = {cause: list(seconds) for cause, seconds in PAUSES_S.items()}
         while True:
             report = runners.perform(task)
             if not (report.retry and pauses[report.retry]) or self._stopping.wait(
                 pauses[report.retry].pop(0)
             ):
-                return report.score
+                return report
 
     def _solve(self, runners: Runners, settings: Settings, problem: Problem) -> Score:
         score = self.scores.get(problem.slug)
         if score is None or score.result.status == "pending":
-            score = self._persist(runners, Task(problem=problem, settings=settings))
+            report = self._persist(runners, Task(problem=problem, settings=settings))
+            score = report.score
+            if score.result.status == "failed" and report.usable:
+                score = runners.perform(Task(problem=problem, settings=settings, score=score)).score
             self.folder.save_score(problem, score)
-        if score.result.status == "failed" and not score.modes:
-            score = runners.perform(Task(problem=problem, settings=settings, score=score)).score
         if self._lacks_best_modes(score):
             tuned = settings.model_copy(update={"max_autotune": True})
             score = runners.perform(Task(problem=problem, settings=tuned, score=score)).score
-        self.folder.save_score(problem, score)
+            self.folder.save_score(problem, score)
         return score
 
     def write(self, *, final: bool = False) -> BatchSummary:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from kernelopt.configs.settings import Settings
-from kernelopt.errors import KernelOptError, LLMError, MachineError
+from kernelopt.errors import InputError, KernelOptError, LLMError, MachineError
 from kernelopt.graph.batch.folder import Score
 from kernelopt.graph.batch.problems import Problem
 from kernelopt.graph.batch.scoring import score_run, unscored
@@ -25,6 +25,8 @@ class Report(Record):
     score: Score
     # Why it is worth another try.
     retry: Literal["outage", "crash"] | None = None
+    # False when the model itself does not run, so that no baseline would.
+    usable: bool = True
 
 
 def _model_file(problem: Problem, root: Path) -> Path:
@@ -66,7 +68,8 @@ def perform(task: Task, root: Path) -> Report:
 
     def report(status: Literal["failed", "pending"], error: object) -> Report:
         score = task.score or Score(result=unscored(task.problem, status, str(error)))
-        return Report(score=score, retry="outage" if isinstance(error, LLMError) else None)
+        retry: Literal["outage"] | None = "outage" if isinstance(error, LLMError) else None
+        return Report(score=score, retry=retry, usable=not isinstance(error, InputError))
 
     try:
         if task.score:

@@ -2,8 +2,9 @@
 
 import argparse
 import signal
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from kernelopt.cli.options import add_run_options, given_flags, settings_from
@@ -154,7 +155,7 @@ def describe(summary: "BatchSummary") -> str:
     return "\n".join([*lines, *map(_printable, summary.notes)])
 
 
-def main(arguments: argparse.Namespace) -> int:
+def _run(arguments: argparse.Namespace) -> tuple["BatchSummary", str]:
     from kernelopt.graph.batch import job, opening
     from kernelopt.graph.batch.cluster import RayRunners
     from kernelopt.graph.batch.runners import LocalRunners, Runners
@@ -189,8 +190,18 @@ def main(arguments: argparse.Namespace) -> int:
         finally:
             signal.signal(signal.SIGTERM, before)
         report = write_batch_report(summary, folder.path)
-    emit(
-        arguments, summary, "\n".join([describe(summary), again if summary.pending else f"Report: {report}"])
-    )
+    return summary, again if summary.pending else f"Report: {report}"
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from kernelopt.graph.batch.cluster import leave
+
+    # Ray prints its own news, such as a dead worker, on stdout.
+    with redirect_stdout(sys.stderr):
+        try:
+            summary, last_line = _run(arguments)
+        finally:
+            leave()
+    emit(arguments, summary, f"{describe(summary)}\n{last_line}")
     # Waiting for replies is how a hand-off goes. Any other open problem is an outage.
-    return int(summary.pending > 0 and settings.llm.model != "handoff")
+    return int(summary.pending > 0 and summary.settings["llm"]["model"] != "handoff")

@@ -1,0 +1,51 @@
+from types import SimpleNamespace
+
+import pytest
+
+from kernelopt.configs.settings import Settings
+from kernelopt.graph.batch import retiming
+from kernelopt.graph.batch.folder import Score
+from kernelopt.graph.batch.problems import find_problems
+from kernelopt.graph.batch.scoring import unscored
+from kernelopt.records.result import Latencies
+
+
+@pytest.fixture
+def problem(write_models):
+    return find_problems(write_models("1_relu.py"))[0]
+
+
+def settings_for(problem, **more):
+    return Settings(model=problem.path, device="cpu", workers={"sandbox": "off"}, **more)
+
+
+def test_a_failed_problem_is_scored_at_the_default_time_against_each_baseline(problem):
+    failed = Score(result=unscored(problem, "failed", "crashed"))
+    result = retiming.with_baselines(failed, settings_for(problem, max_autotune=False)).result
+    times = result.latency_ms
+    assert (result.status, result.speedup, times.optimized) == ("failed", 1, times.compile)
+    assert result.over.eager == pytest.approx(times.eager / times.compile)
+    assert result.over.compile_best == pytest.approx(times.compile_best / times.compile)
+
+
+def test_a_later_mode_that_comes_close_is_timed_beside_the_bundle(problem, monkeypatch):
+    alone = {"max-autotune": 6.2, "max-autotune+freezing": 20}
+    monkeypatch.setattr(
+        retiming, "_timed_alone", lambda pool, subject, modes: {mode: alone[mode] for mode in modes}
+    )
+
+    def paired(submission, settings):
+        assert submission.baselines == ["max-autotune"]
+        return SimpleNamespace(speed=SimpleNamespace(speedup={"max-autotune": 2.5}))
+
+    monkeypatch.setattr(retiming, "gate_performance", paired)
+    times = Latencies(eager=10, compile=8, compile_best=6, optimized=2)
+    won = unscored(problem, "optimized").model_copy(update={"speedup": 4, "latency_ms": times})
+    score = Score(result=won, modes=["eager", "default", "default+freezing"])
+    later = retiming.with_baselines(score, settings_for(problem))
+    assert (later.result.best_mode, later.result.over.compile_best, later.result.speedup) == (
+        "max-autotune",
+        2.5,
+        4,
+    )
+    assert set(alone) < set(later.modes)
