@@ -52,11 +52,14 @@ def refusal(output: str) -> str | None:
         )
     if "driver resource was unavailable" in output:
         return "Another tool holds the GPU's counters. Pause it (for DCGM: `dcgmi profile --pause`)."
-    if "LibraryNotLoaded" in output or "not supported" in output.lower():
+    if re.search(r"^==ERROR==.*(LibraryNotLoaded|not supported)", output, re.MULTILINE):
         return (
             "Nsight Compute can't read counters with this GPU, driver or container runtime. Use the ncu that "
             "matches the driver, on a machine that exposes them (gVisor and some virtual GPUs don't)."
         )
+    if "==ERROR== The application returned" in output:
+        own = [line for line in output.splitlines() if line.strip() and not line.startswith(("==", '"'))]
+        return f"The program failed under Nsight Compute: {own[-1] if own else 'it printed nothing'}"
     if error := re.search(r"^==ERROR== *(.+)", output, re.MULTILINE):
         return f"Nsight Compute failed: {error[1].strip()} `kernelopt doctor` checks the installation."
     return None
@@ -95,8 +98,8 @@ def _metric_rows(rows: list[Row]) -> Iterator[Row]:
 
 def _decimal_mark(rows: list[Row]) -> str:
     """Numbers follow the locale. Decimals never come in threes, and groups always do."""
-    commas = sum(bool(re.fullmatch(r"[^,]*\d,\d{1,2}", row["Metric Value"])) for row in rows)
-    points = sum(bool(re.fullmatch(r"[^.]*\d\.\d{1,2}", row["Metric Value"])) for row in rows)
+    commas = sum(bool(re.fullmatch(r"[^,]*\d,(\d{1,2}|\d{4,})", row["Metric Value"])) for row in rows)
+    points = sum(bool(re.fullmatch(r"[^.]*\d\.(\d{1,2}|\d{4,})", row["Metric Value"])) for row in rows)
     return "," if commas > points else "."
 
 

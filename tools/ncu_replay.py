@@ -102,11 +102,9 @@ class _Driver:
 
 def main(path: str) -> None:
     replay, driver = Replay.model_validate_json(Path(path).read_bytes()), _Driver()
-    for launches in replay.blocks:
-        pointers = {
-            p.allocation: p for binary in launches for p in binary.parameters if isinstance(p, Pointer)
-        }
-        with gpu.exclusive():
+    with gpu.exclusive():
+        for launches in replay.blocks:
+            pointers = {p.allocation: p for b in launches for p in b.parameters if isinstance(p, Pointer)}
             addresses = {key: driver.allocate(pointer) for key, pointer in pointers.items()}
             for binary in launches:
                 driver.launch(binary, addresses)

@@ -102,6 +102,19 @@ def test_fallbacks_and_custom_ops_are_external():
     assert external == ["torch.ops.aten.topk.default", "torch.ops.kernelopt.doubled.default"]
 
 
+def test_a_template_has_its_grid_among_its_arguments():
+    (matmul,) = blocks("template")
+    assert usage(matmul) == {"arg_A": "r", "arg_B": "r", "out_ptr1": "w"}
+    assert [a.name for a in matmul.arguments[3:]] == ["_grid_0", "_grid_1", "_grid_2"]
+    assert (matmul.flops, matmul.bytes_moved) == (2 * 32**3, 3 * 32 * 32 * 2)
+
+
+def test_resnet18_has_its_published_operation_count():
+    vendor = [b for b in blocks("resnet18") if b.kind == "EXTERN_LIBRARY"]
+    assert len(vendor) == 21
+    assert sum(b.flops for b in vendor) / 32 / 2 == pytest.approx(1.814e9, rel=1e-3)
+
+
 def test_older_output_without_a_runner():
     text = source("no_triton")
     start, end = text.index("    def call(self, args):"), text.index("runner = ")

@@ -60,6 +60,21 @@ def test_tiers(compute, memory, sharper, plain):
     assert (tier_of(compute, memory), tier_of(compute, memory, sharper=False)) == (sharper, plain)
 
 
+@pytest.mark.parametrize("form", ["scaled", "raw"])
+def test_one_report_printed_with_scaled_units_or_as_the_raw_page(form):
+    base, other = (
+        parse_csv((RECORDED / f"ncu_{n}.csv").read_text(encoding="utf-8")) for n in ("replay", form)
+    )
+    assert len(base) == 3
+    for expected, got in zip(base, other, strict=True):
+        figures = [
+            kernel.model_dump(exclude={"rules", "name", "source", "tier", "floor_us"})
+            for kernel in (got, expected)
+        ]
+        assert (got.name, got.tier) == (expected.name, expected.tier)
+        assert figures[0] == pytest.approx(figures[1], rel=0.005, abs=0.006)
+
+
 @pytest.mark.parametrize("marks", [".,", "\u202f,", "'.", " ."])
 def test_numbers_in_other_locales(marks):
     def localized(number):
@@ -90,6 +105,7 @@ def test_a_metric_that_could_not_be_read_is_left_out():
     [
         ("==ERROR== ERR_NVGPUCTRPERM - The user does not have permission", "NVreg_RestrictProfiling"),
         ("==ERROR== Failed to initialize the profiler: LibraryNotLoaded", "gVisor"),
+        ("ValueError: int4 is not supported\n==ERROR== The application returned an error code (1).", "int4"),
         ("a,b\n1,2\n", "ncu --csv"),
         ("", "ncu --csv"),
     ],

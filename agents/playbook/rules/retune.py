@@ -62,7 +62,8 @@ def _configs(program: Program) -> Iterator[Config]:
         for rows, lanes, warps in reduction_tiles(program):
             yield {"XBLOCK": rows, **({"R0_BLOCK": lanes} if program.loops else {}), "num_warps": warps}
     elif "y" in program.sizes:
-        for height, width, vectors in ((32, 32, 2), (32, 64, 2), (64, 32, 2), (64, 64, 4), (16, 32, 1)):
+        # The widest is for rows that don't start on a cache line: it splits the fewest sectors.
+        for height, width, vectors in ((32, 32, 2), (32, 64, 2), (64, 32, 2), (64, 64, 4), (16, 256, 4)):
             rows = program.fit("y", height * width // program.fit("x", width))
             lanes = program.fit("x", height * width // rows)
             yield {"YBLOCK": rows, "XBLOCK": lanes, "num_warps": warps_for(rows * lanes, vectors * vector)}

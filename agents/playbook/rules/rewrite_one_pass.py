@@ -60,10 +60,12 @@ def _reuse_loads(program: Program, body: list[ast.stmt]) -> bool:
 
 
 def _configs(program: Program, lanes: int) -> Iterator[Config]:
+    shared = columns(program)
     for elements in (2048, 4096):
-        rows = program.fit("x", max(elements // lanes, min(columns(program), elements // 256)))
-        for per_thread in (32, 16, 64):
-            if rows * lanes <= _LARGEST_TILE:
+        # With fewer than 16 neighbouring columns in a tile, most of each cache line is wasted.
+        rows = program.fit("x", max(elements // lanes, min(shared, 16)))
+        if rows * lanes <= (_LARGEST_TILE if shared == 1 else _LARGEST_TILE // 4):
+            for per_thread in (32, 16, 64):
                 yield {"XBLOCK": rows, "R0_BLOCK": lanes, "num_warps": warps_for(rows * lanes, per_thread)}
 
 

@@ -22,6 +22,8 @@ APPROACH = "Split the long rows of an underfilled reduction over more programs"
 
 _FOLDS = ("tl.sum", "largest", "smallest", "argmax", "argmin", "moments", "softmax_totals")
 _FEWEST_STEPS = 2
+# Programs per multiprocessor at which the rows alone fill the GPU.
+_ENOUGH_WAVES = 16
 
 
 def _carried(before: list[ast.stmt], loop: ast.For) -> dict[str, str]:
@@ -77,12 +79,12 @@ def _can_repeat(program: Program) -> bool:
 
 def _configs(program: Program, multiprocessors: int) -> Iterator[Config]:
     size = program.sizes["r0_"]
-    first, (rows, lanes, warps), *_ = reduction_tiles(program)
+    _, (rows, lanes, warps), *_ = reduction_tiles(program)
     # Shorter steps allow more pieces.
-    tiles = [first, (rows, lanes, warps), (rows, max(1, lanes // 2), max(1, warps // 2))]
+    tiles = [(rows, lanes, warps), (rows, max(1, lanes // 2), max(1, warps // 2))]
     for rows, lanes, warps in tiles:
         programs = -(-program.sizes["x"] // rows)
-        for waves in (32, 128):
+        for waves in (32, 128) if programs < _ENOUGH_WAVES * multiprocessors else ():
             wanted = min(
                 waves * multiprocessors // programs, size // (_FEWEST_STEPS * lanes), 8192 // rows, 256
             )

@@ -109,7 +109,7 @@ def _within_images(program: Program) -> Iterator[tuple[Stage, list[Config]]]:
         (32, 2048, 2),
         (64, 4096, 4),
         (64, 2048, 4),
-        (16, 512, 1),
+        (32, 4096, 4),
     ):
         rows = _block(period, elements // _block(width, elements // height))
         lanes = _block(width, elements // rows)
