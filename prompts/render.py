@@ -49,6 +49,12 @@ def ends(text: str, tokens: float) -> str:
     return text if len(text) <= 2 * half else f"{text[:half]}\n[...]\n{text[-half:]}"
 
 
+def short_name(name: str) -> str:
+    """Kernels of one model often differ only at the end of a long name."""
+    name = name.removeprefix("void ").replace("native_batch_norm_legit_no_training", "batch_norm")
+    return name if len(name) <= 100 else f"{name[:72]}...{name[-25:]}"
+
+
 def microseconds(value: float | None) -> str:
     return "?" if value is None else f"{value:.1f} us" if value < 100 else f"{value:.0f} us"
 
@@ -64,7 +70,7 @@ class Prompts:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._templates.filters.update(clip=clip, ends=ends, us=microseconds)
+        self._templates.filters.update(clip=clip, ends=ends, short=short_name, us=microseconds)
         for path in own:
             self._check(path)
 

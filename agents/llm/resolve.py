@@ -32,7 +32,7 @@ def analysis(given: AnalyzerInput, view: View, reply: AnalyzerReply) -> tuple[An
     chosen = [*(known[name] for name in reply.ranking if name in known), *cut.values()]
     if faults and not chosen:
         return None, faults
-    ranked = list({target.id: target for target in [*chosen, *given.targets]}.values())
+    ranked = list({target.id: target for target in [*chosen, *view.by_gain(given.targets)]}.values())
     blocks = {block.id for block in given.best.blocks}
     groups = [group for group in reply.fusible_groups if len(group) > 1 and blocks.issuperset(group)]
     return Analysis(targets=ranked, fusible_groups=groups, summary=reply.summary), faults

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import zip_longest
 from statistics import mode
 
 from kernelopt.agents.llm.listing import Listing
-from kernelopt.agents.targets import kernel_targets
-from kernelopt.prompts.render import microseconds
+from kernelopt.agents.targets import above_floor_us, kernel_targets
+from kernelopt.prompts.render import microseconds, short_name
 from kernelopt.records.aten import Region
 from kernelopt.records.blocks import Argument, Block, KernelProfile, Profile
 from kernelopt.records.matching import occurrences
-from kernelopt.records.patch import Patch
+from kernelopt.records.patch import PATCH_KINDS, Patch
 from kernelopt.records.roles import Brief
 from kernelopt.records.search import Attempt, Candidate, Target
+from kernelopt.records.sources import constants
 
 
 class View:
@@ -66,8 +68,8 @@ class View:
             groups.setdefault(self._label(patch), []).append(patch)
         lines = []
         for label, patches in groups.items():
-            usual = mode(map(_layouts, patches))
-            typical = [patch for patch in patches if _layouts(patch) == usual]
+            usual = mode(_layouts(patch.source) for patch in patches)
+            typical = [patch for patch in patches if _layouts(patch.source) == usual]
             count = (
                 f"{len(patches)} {patches[0].kind} patches" if patches[1:] else f"a {patches[0].kind} patch"
             )
@@ -97,7 +99,7 @@ class View:
 
     def block_table(self) -> str:
         return "\n".join(
-            f"- {block.id} {block.kind} {block.symbol[:70]}: {microseconds(block.time_us)}, floor "
+            f"- {block.id} {block.kind} {short_name(block.symbol)}: {microseconds(block.time_us)}, floor "
             f"{microseconds(block.floor_us)}, launches {block.launches}"
             + (f", fusible with {' '.join(block.fusible_with[:4])}" if block.fusible_with else "")
             for block in sorted(self.candidate.blocks, key=lambda block: -(block.time_us or 0))
@@ -106,6 +108,18 @@ class View:
     def kernels(self, profile: Profile) -> list[KernelProfile]:
         """All of the candidate's device kernels: Nsight Compute sees only some."""
         return list({kernel.name: kernel for kernel in [*profile.kernels, *self.candidate.metrics]}.values())
+
+    @staticmethod
+    def by_gain(targets: list[Target]) -> list[Target]:
+        """Furthest above the floor first, with the kinds taking turns: their times don't compare."""
+        ranked = sorted(targets, key=above_floor_us, reverse=True)
+        kinds = [[target for target in ranked if target.kind == kind] for kind in PATCH_KINDS]
+        return [target for turn in zip_longest(*kinds) for target in turn if target]
+
+    def worth_reading(self, targets: list[Target]) -> list[Target]:
+        """The kernels whose source is worth its tokens: at their floor they would save 2% of a call."""
+        least_us = 0.02 * self.candidate.latency_ms * 1e3
+        return [target for target in targets if target.block and above_floor_us(target) >= least_us]
 
     def kernels_only_in(self, other: Candidate) -> list[Target]:
         """The kernels of another candidate that this one lacks, longest first."""
@@ -172,9 +186,14 @@ def _argument(argument: Argument) -> str:
 
 
 def _summary(patch: Patch) -> str:
-    return f"{patch.description[:160]}{_layouts(patch)}"
+    return f"{patch.description[:160]}{_layouts(patch.source)}"
 
 
-def _layouts(patch: Patch) -> str:
-    stated = re.findall(r"^((?:OUTPUT_)?LAYOUT) = (.+)$", patch.source, re.MULTILINE)
-    return f" ({', '.join(f'{name} {value}' for name, value in stated)})" if stated else ""
+@lru_cache(256)
+def _layouts(source: str) -> str:
+    stated = constants(source) if "LAYOUT" in source else {}
+    if not stated.keys() & {"LAYOUT", "OUTPUT_LAYOUT"}:
+        return ""
+    taken = stated.get("LAYOUT", "recorded")
+    taken = ", ".join(dict.fromkeys(taken)) if isinstance(taken, list | tuple) else taken
+    return f" ({taken} -> {stated.get('OUTPUT_LAYOUT', 'recorded')})"

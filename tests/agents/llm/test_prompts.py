@@ -81,7 +81,14 @@ def test_a_graph_coder_sees_the_patch_that_it_takes_over_from(agents, server):
 def test_the_planner_sees_what_a_patched_region_takes_now(agents, server):
     timed = changed(PASSED, variants=[VariantTime(patch=inputs.FOLDED.id, time_us=12.5)])
     agents().plan(changed(inputs.PLANNER, attempts=[timed]))
-    assert 'Now: 12.5 us a use: batch norm folded (LAYOUT "channels_last")' in server.requests[0].prompt
+    assert "Now: 12.5 us a use: batch norm folded (channels_last -> recorded)" in server.requests[0].prompt
+
+
+def test_the_profiler_reads_the_kernel_that_is_above_its_floor(agents, server):
+    done = changed(KERNEL, fingerprint="0" * 16, floor_us=39, block=changed(BLOCK, code="at_its_floor"))
+    agents(tool_steps=0).diagnose(changed(inputs.PROFILER, targets=[done] * 20 + [KERNEL, inputs.FOLD]))
+    prompt = server.requests[0].prompt
+    assert LAST_LINE in prompt and inputs.FOLD.id in prompt and "at_its_floor" not in prompt
 
 
 def test_users_replace_a_template(agents, server, tmp_path):
