@@ -8,6 +8,10 @@ if __name__ == "__main__":
 
     raise SystemExit(main(["run", *sys.argv[1:]]))
 
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from langchain_core.runnables import RunnableConfig
@@ -44,7 +48,7 @@ def run(settings: Settings, *, resume: bool = False, quiet: bool = False) -> Run
         shop = _reopened(settings) if resume else new_workshop(settings)
         shop.say = say
         try:
-            with held(shop.folder):
+            with held(shop.folder), _stopping_workers(shop):
                 return _drive(shop)
         except InputError:
             if not resume and shop.machine is None:
@@ -67,6 +71,28 @@ def run(settings: Settings, *, resume: bool = False, quiet: bool = False) -> Run
             raise
         finally:
             shop.close()
+
+
+@contextmanager
+def _stopping_workers(shop: Workshop) -> Iterator[None]:
+    """Ctrl-C ends the workers at once. Otherwise the threads that wait for them would hold up the exit."""
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
+        yield
+        return
+
+    def interrupted(*_: object) -> None:
+        # On its own thread, since this one may hold the pool's lock.
+        threading.Thread(target=shop.pool.close).start()
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupted)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _reopened(settings: Settings) -> Workshop:

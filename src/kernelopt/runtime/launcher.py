@@ -146,11 +146,12 @@ class Launcher:
         return id(inputs[self._pinned[0]]) if self._pinned else 0
 
     def _stamp(self, inputs: Sequence[Any]) -> Any:
-        folded_from = [inputs[at] for at in self._fold_reads]
+        # This runs at every call over hundreds of tensors, and `map` keeps its loops out of Python.
+        folded_from = list(map(inputs.__getitem__, self._fold_reads))
         if folded_from and not self._changed:
             folded_from += self._shared.watched()
         return (
-            [inputs[at].data_ptr() for at in self._pinned],
+            list(map(torch.Tensor.data_ptr, map(inputs.__getitem__, self._pinned))),
             internals.versions(folded_from),
             self._shared.refreshes,
             torch.backends.cudnn.conv.fp32_precision,

@@ -6,6 +6,7 @@ Dynamo and Inductor take seconds to import, so each function imports what it nee
 import contextlib
 import functools
 import importlib
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType, ModuleType
 from typing import Any
@@ -20,6 +21,7 @@ __all__ = ["OpOverload", "TorchDispatchMode", "tree_flatten", "tree_leaves", "tr
 
 # Called with Inductor's output code and the live module that runs it, before its first call.
 OnCompiled = Callable[[str, ModuleType], None]
+_VERSION = operator.attrgetter("_version")
 
 
 def schema(op: OpOverload) -> Any:
@@ -29,7 +31,7 @@ def schema(op: OpOverload) -> Any:
 def versions(tensors: Sequence[torch.Tensor]) -> list[int]:
     """Counters that in-place updates raise. Tensors made in inference mode have none."""
     try:
-        return [tensor._version for tensor in tensors]
+        return list(map(_VERSION, tensors))
     except RuntimeError:
         return [0 if tensor.is_inference() else tensor._version for tensor in tensors]
 
