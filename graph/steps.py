@@ -63,6 +63,7 @@ def brief(state: State, shop: Workshop) -> Brief:
         round=state["round"],
         kinds=tuple(kind for kind in kinds if kind in allowed),
         keep_vendor_calls=shop.settings.keep_vendor_calls,
+        several_shapes=len(shop.subjects) > 1,
     )
 
 

@@ -8,11 +8,24 @@ from types import ModuleType
 from kernelopt.agents.playbook.dispatch import APPROACHES
 from kernelopt.errors import InputError
 
-_RULES: tuple[str, ...] = (
+_RULES = (
+    "constants",
+    "folded_scales",
+    "matmul",
+    "attention",
+    "merged_projections",
+    "encoder",
+    "recurrent",
+    "reduced_matmul",
+    "diagonal",
+    "reductions",
+    "scans",
+    "losses",
+    "norms",
+    "pooling",
     "fold_batch_norm",
     "fused_convolution",
     "standalone_convolution",
-    "reduced_matmul",
     "retune_standalone",
     "retune",
     "rewrite_one_pass",

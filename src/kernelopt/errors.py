@@ -1,7 +1,7 @@
 """Errors that reach users. Each message names the cause and the fix."""
 
 
-class KernelOptError(Exception):
+class KernelOptError(RuntimeError):
     """A run failed. The command line prints the message and exits with `exit_code`."""
 
     exit_code = 1

@@ -30,6 +30,8 @@ class Brief(Record):
     round: int = 1
     kinds: tuple[PatchKind, ...] = PATCH_KINDS
     keep_vendor_calls: bool = False
+    # The bundle will also serve sizes between several shapes, which only `any_size` patches can.
+    several_shapes: bool = False
 
 
 class AnalyzerInput(Record):
