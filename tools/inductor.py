@@ -4,13 +4,14 @@ import ast
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from kernelopt.errors import InputError
 from kernelopt.records.aten import TensorSpec
 from kernelopt.records.base import digest
 from kernelopt.records.blocks import Argument, Block, BlockKind, KernelProfile
+from kernelopt.records.patch import Patch
 from kernelopt.records.sources import kernel_fingerprint
 from kernelopt.records.subject import Machine
 from kernelopt.tools.floors import block_floor_us, product_flops, stored_bytes
@@ -188,9 +189,14 @@ def parse_sources(sources: Iterable[str]) -> list[Block]:
     return [block for at, text in enumerate(sources) for block in parse_blocks(text, f"g{at}." if at else "")]
 
 
-def launched_by(block: Block, kernel_name: str) -> bool:
-    """Whether a device kernel is this block's, or a playbook patch's for it, which adds `__` and a word."""
-    return block.kind == "TRITON_GENERATED" and f"{kernel_name}__".startswith(f"{block.symbol}__")
+def launched_by(block: Block, kernel_name: str, patches: Sequence[Patch] = ()) -> bool:
+    """Whether a device kernel is this block's or its patch's. The playbook adds `__` and a word."""
+    if block.kind != "TRITON_GENERATED":
+        return False
+    own = (patch for patch in patches if patch.kind == "kernel" and patch.fingerprint == block.fingerprint)
+    return f"{kernel_name}__".startswith(f"{block.symbol}__") or any(
+        f"def {kernel_name}(" in patch.source for patch in own
+    )
 
 
 def timed_blocks(
@@ -200,14 +206,19 @@ def timed_blocks(
     *,
     matmul_tf32: bool = False,
     cudnn_tf32: bool = True,
+    patches: Sequence[Patch] = (),
 ) -> list[Block]:
     """Adds floors, and the times of Triton blocks. A vendor's kernel names don't tell the calls apart."""
+    times: dict[int, float] = defaultdict(float)
+    for kernel in kernels:
+        # Kernels of different graphs or patches can share a name, and then share its time by their bytes.
+        owners = [block for block in blocks if launched_by(block, kernel.name, patches)]
+        for block in owners:
+            share = (block.bytes_moved or 1) / sum(owner.bytes_moved or 1 for owner in owners)
+            times[id(block)] += kernel.duration_us * share
     timed = []
     for block in blocks:
-        times = [kernel.duration_us for kernel in kernels if launched_by(block, kernel.name)]
-        # Kernels of different graphs can share a name, and then share its time by their bytes.
-        namesakes = sum(other.bytes_moved or 1 for other in blocks if other.symbol == block.symbol)
-        time_us = sum(times) * (block.bytes_moved or 1) / namesakes if times else None
+        time_us = times.get(id(block))
         floor_us = block_floor_us(block, machine, matmul_tf32=matmul_tf32, cudnn_tf32=cudnn_tf32)
         timed.append(block.model_copy(update={"time_us": time_us, "floor_us": floor_us}))
     return timed

@@ -97,16 +97,21 @@ def _measured(request: Request, sharper: bool) -> tuple[list[KernelProfile], str
         return [], refusal(output) or f"Nsight Compute profiled no kernel: {last}"
 
 
-def _with_floors(kernels: list[KernelProfile], blocks: list[Block], machine: Machine) -> list[KernelProfile]:
-    floors = timed_blocks(blocks, [], machine)
-
-    def floored(kernel: KernelProfile) -> KernelProfile:
-        block = next((block for block in floors if launched_by(block, kernel.name)), None)
-        if block is None or block.floor_us is None:
-            return kernel
-        return kernel.model_copy(update={"floor_us": block.floor_us / block.launches * kernel.launches})
-
-    return [floored(kernel) for kernel in kernels]
+def _with_floors(
+    kernels: list[KernelProfile], blocks: list[Block], patches: list[Patch], machine: Machine
+) -> list[KernelProfile]:
+    """A floor is a whole block's, so the kernels of a patch that launches several get none."""
+    floors = {}
+    for block in timed_blocks(blocks, [], machine):
+        launched = {kernel.name for kernel in kernels if launched_by(block, kernel.name, patches)}
+        if len(launched) == 1 and block.floor_us is not None:
+            floors[launched.pop()] = block.floor_us / block.launches
+    return [
+        kernel.model_copy(update={"floor_us": floors[kernel.name] * kernel.launches})
+        if kernel.name in floors
+        else kernel
+        for kernel in kernels
+    ]
 
 
 def profile_blocks(
@@ -140,4 +145,6 @@ def profile_blocks(
         ]
     elif problem:
         kernels = current_pool().call(profiler_times, subject, patches)
-    return Profile(kernels=_with_floors(kernels, blocks, machine), note=problem and f"{problem} {_INSTEAD}")
+    return Profile(
+        kernels=_with_floors(kernels, blocks, patches, machine), note=problem and f"{problem} {_INSTEAD}"
+    )

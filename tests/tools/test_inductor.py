@@ -8,6 +8,7 @@ import pytest
 
 from kernelopt.errors import InputError
 from kernelopt.records.blocks import KernelProfile
+from kernelopt.records.patch import Patch
 from kernelopt.records.sources import kernel_fingerprint
 from kernelopt.records.subject import Machine
 from kernelopt.tools.inductor import parse_blocks, parse_sources, timed_blocks
@@ -147,6 +148,17 @@ def test_times_go_to_the_right_kernel_and_floors_take_the_larger_term():
     assert timed_blocks([matmul], [], MACHINE, matmul_tf32=True)[0].floor_us == pytest.approx(
         matmul.bytes_moved / 1e6
     )
+
+
+def test_a_patchs_kernels_count_towards_its_block_whatever_their_names():
+    target = block("reductions", "amax")
+    patch = Patch(
+        kind="kernel", fingerprint=target.fingerprint, source="def fold(x): ...", description="", family=""
+    )
+    timed = timed_blocks(
+        blocks("reductions"), [KernelProfile(name="fold", duration_us=5)], MACHINE, patches=[patch]
+    )
+    assert {b.id: b.time_us for b in timed if b.time_us} == {target.id: 5}
 
 
 @pytest.mark.parametrize("text", ["", "class Model: pass", "def call(args:", "\0", source("norms")[:3000]])
