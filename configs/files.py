@@ -90,8 +90,10 @@ def read_config(path: Path) -> dict[str, Any]:
     suffix = path.suffix.lower()
     if suffix not in (".yaml", ".yml", ".toml", ".json"):
         raise InputError(f"Can't tell the format of {path}. A config ends in .yaml, .yml, .toml or .json.")
+    # Text pasted from a web page or a chat brings no-break spaces.
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")
     try:
-        values = _parse(read_text(path), suffix)
+        values = _parse(text, suffix)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}," if error.problem_mark else ""
         raise InputError(f"{path}{line} is not valid YAML: {error.problem}.") from error
@@ -115,7 +117,8 @@ def read_env(path: Path) -> dict[str, str]:
         if (binding.value or "").startswith(("\u201c", "\u201d", "\u2018", "\u2019")):
             raise InputError(f"{path}, line {line}, has curly quotes around its value. Remove them.")
     values = dotenv_values(stream=io.StringIO(text))
-    return {name: value for name, value in values.items() if value is not None}
+    # `NAME=` is a template's line that was not filled in.
+    return {name: value for name, value in values.items() if value}
 
 
 def load_env(path: Path = Path(".env")) -> None:

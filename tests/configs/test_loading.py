@@ -21,6 +21,7 @@ SAME_CONFIG = {
 SAVED = {
     "plain": lambda text: text.encode(),
     "bom-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "pasted": lambda text: text.replace(": ", ":\xa0").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
@@ -46,7 +47,7 @@ def test_a_config_means_the_same_however_it_was_saved(tmp_path, suffix, saved):
 
 @pytest.mark.parametrize("saved", SAVED)
 def test_a_dotenv_means_the_same_however_it_was_saved(tmp_path, saved):
-    text = "A=one\n\n# note\nexport B=\"two #2\"\nC = 'th$ree'  # why\nD=${A}\n$env:E=five\n"
+    text = "A=one\n\n# note\nexport B=\"two #2\"\nC = 'th$ree'  # why\nD=${A}\n$env:E=five\nF=\n"
     (tmp_path / ".env").write_bytes(SAVED[saved](text))
     assert read_env(tmp_path / ".env") == {"A": "one", "B": "two #2", "C": "th$ree", "D": "one", "E": "five"}
 

@@ -100,7 +100,7 @@ def _verified(pool: Pool, subject: Subject, draft: Path) -> list[GateResult]:
         raise KernelOptError(
             f"The export would not use the run's patches, so it was not written. {complaints[0]}"
         )
-    # Without the static rules for strangers' code: the file holds the user's own model and part of our runtime.
+    # Not through the static rules: the file holds the user's own model and part of our runtime.
     seed = Submission(subject=subject).seed
     check = Check(
         gate=3,
