@@ -1,0 +1,135 @@
+"""What a bundle costs and gives a service: loading time, memory over many calls, and requests of mixed size.
+
+    python benchmarks/serving.py runs/bert/bundle --requests 200 --calls 10000
+
+Loading is timed in new processes with empty caches, beside a plain torch.compile.
+"""
+
+import argparse
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import psutil
+import torch
+
+import kernelopt
+from kernelopt.records.subject import Subject
+from kernelopt.runtime.bundle import read_bundle
+from kernelopt.runtime.loading import router_of
+from kernelopt.tools import timing
+from kernelopt.tools.subject import build, running
+
+
+def subjects_in(bundle: str) -> list[Subject]:
+    return [coverage.subject for coverage in read_bundle(bundle).manifest.covers if coverage.subject]
+
+
+def first_call_s(bundle: str, way: str) -> float:
+    subject = subjects_in(bundle)[0]
+    with running(subject):
+        built = build(subject)
+        built.model(*built.args, **built.kwargs)
+        began = time.perf_counter()
+        call = (
+            kernelopt.load(built.model, bundle, strict=True) if way == "load" else torch.compile(built.model)
+        )
+        timing.mean_ms(partial(call, *built.args, **built.kwargs), timing.synchronizer(subject.device))
+        return time.perf_counter() - began
+
+
+def loading(bundle: str) -> dict[str, float]:
+    seconds = {}
+    for way in ("compile", "load"):
+        with tempfile.TemporaryDirectory() as cache:
+            environment = os.environ | {
+                "TORCHINDUCTOR_CACHE_DIR": cache,
+                "TRITON_CACHE_DIR": f"{cache}/triton",
+            }
+            command = [sys.executable, __file__, bundle, "--first-call", way]
+            seconds[way] = float(
+                subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
+            )
+    return seconds | {"ratio": seconds["load"] / seconds["compile"]}
+
+
+def growth_mb(call: Callable[[], object], calls: int, device: str) -> dict[str, float]:
+    def held() -> tuple[int, int]:
+        return psutil.Process().memory_info().rss, torch.cuda.memory_reserved() if device == "cuda" else 0
+
+    timing.mean_ms(call, timing.synchronizer(device), 100)
+    before = held()
+    timing.mean_ms(call, timing.synchronizer(device), calls)
+    return {
+        name: (after - start) / 2**20
+        for name, after, start in zip(("host", "gpu"), held(), before, strict=True)
+    }
+
+
+def mixed(
+    fast: torch.nn.Module, plain: Callable[..., Any], subjects: list[Subject], count: int
+) -> dict[str, Any]:
+    """Sizes are drawn evenly from each range. After a warm-up on other requests, a compile is an error."""
+    draw, first = random.Random(0), subjects[0]
+    ranges = {name: sorted(subject.sizes[name] for subject in subjects) for name in first.sizes}
+    sizes = [
+        {name: draw.randint(values[0], values[-1]) for name, values in ranges.items()}
+        for _ in range(count + 20)
+    ]
+    requests = [
+        (built.args, built.kwargs)
+        for built in (build(first.model_copy(update={"sizes": one})) for one in sizes)
+    ]
+    warm_up = [(built.args, built.kwargs) for built in map(build, subjects)] + requests[count:]
+    report: dict[str, Any] = {}
+    for name, model in (("kernelopt", fast), ("compile", plain)):
+        for args, kwargs in warm_up:
+            model(*args, **kwargs)
+        served = dict(router_of(fast).served)
+        with torch.compiler.set_stance("fail_on_recompile"), timing.alone():
+            times = [
+                timing.mean_ms(partial(model, *args, **kwargs), timing.synchronizer(first.device))
+                for args, kwargs in requests[:count]
+            ]
+        report[name] = {"p50_ms": statistics.median(times), "p99_ms": statistics.quantiles(times, n=100)[98]}
+        if model is fast:
+            report["share_served_by_patches"] = (
+                1 - (router_of(fast).served["fallback"] - served["fallback"]) / count
+            )
+    return report
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("bundle")
+    parser.add_argument("--requests", type=int, default=200, help="for a bundle made with --shapes")
+    parser.add_argument("--calls", type=int, default=10_000)
+    parser.add_argument("--first-call", choices=("compile", "load"), help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.first_call:
+        print(first_call_s(arguments.bundle, arguments.first_call))
+        return
+    subjects = subjects_in(arguments.bundle)
+    report: dict[str, Any] = {"first_call_s": loading(arguments.bundle)}
+    with running(subjects[0]):
+        built = build(subjects[0])
+        fast = kernelopt.load(built.model, arguments.bundle)
+        call = partial(fast, *built.args, **built.kwargs)
+        report["growth_mb"] = growth_mb(call, arguments.calls, subjects[0].device)
+        if len(subjects) > 1:
+            report["mixed"] = mixed(fast, torch.compile(built.model), subjects, arguments.requests)
+    print(json.dumps(report, indent=1))
+
+
+if __name__ == "__main__":
+    main()
