@@ -153,7 +153,11 @@ def _with_profile(candidate: Candidate, profile: Profile) -> Candidate:
     profiled = {kernel.name: kernel for kernel in profile.kernels if kernel.source == "ncu"}
     metrics = [
         profiled[kernel.name].model_copy(
-            update={"duration_us": kernel.duration_us, "launches": kernel.launches}
+            update={
+                "duration_us": kernel.duration_us,
+                "launches": kernel.launches,
+                "floor_us": (profiled[kernel.name].floor_us or 0.0) * kernel.launches or None,
+            }
         )
         if kernel.name in profiled
         else kernel

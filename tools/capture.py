@@ -73,7 +73,12 @@ def measure(subject: Subject, patches: list[Patch]) -> Measurement:
         latency_ms = timing.latency_ms(call, subject.device)
         kernels = timing.kernel_times(call, subject.device)
     blocks = timed_blocks(
-        parse_sources(stitched.sources), kernels, machine, matmul_tf32=matmul, cudnn_tf32=cudnn
+        parse_sources(stitched.sources),
+        kernels,
+        machine,
+        matmul_tf32=matmul,
+        cudnn_tf32=cudnn,
+        patches=patches,
     )
     busy_ms = sum(kernel.duration_us for kernel in kernels) / 1e3 if subject.device == "cuda" else None
     return Measurement(

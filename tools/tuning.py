@@ -14,7 +14,7 @@ from kernelopt.records.sources import chosen_config
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.patches import GraphPatch, function_of, load_source
 from kernelopt.runtime.regions import reference
-from kernelopt.runtime.torch_internals import without_autocast
+from kernelopt.runtime.torch_internals import aten_module, without_autocast
 from kernelopt.runtime.tracing import entry_point
 from kernelopt.tools import timing
 from kernelopt.tools.launches import blank_launch, original_launch
@@ -63,12 +63,7 @@ def _time_variant(patch: Patch, inputs: list[Any], device: str) -> VariantTime:
 
 
 def _compiled(function: Callable[..., Any], inputs: list[Any]) -> Callable[..., Any]:
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    graph = make_fx(lambda *values: function(*values), tracing_mode="fake", _allow_non_fake_inputs=True)(
-        *inputs
-    )
-    return torch.compile(entry_point(graph), dynamic=False)
+    return torch.compile(entry_point(aten_module(function, inputs)), dynamic=False)
 
 
 def _has_vendor_op(region: Region) -> bool:

@@ -18,6 +18,7 @@ from kernelopt.records.roles import (
     ReviewerInput,
 )
 from kernelopt.records.search import Diagnosis, Draft, Plan, Review, Target
+from kernelopt.tools.inductor import launched_by
 
 KERNELS, RECALLED = "retune and rewrite", "recalled"
 # A kernel is left alone when reaching its floor would gain less than this share of the call.
@@ -58,10 +59,14 @@ class Playbook:
         )
 
     def diagnose(self, given: ProfilerInput) -> list[Diagnosis]:
-        profiles = {kernel.name: kernel for kernel in given.profile.kernels}
         found = []
         for target in given.targets:
-            if target.block and (profile := profiles.get(target.block.symbol)):
+            own = (
+                kernel
+                for kernel in given.profile.kernels
+                if target.block and launched_by(target.block, kernel.name, given.best.patches)
+            )
+            if profile := next(own, None):
                 evidence = [f"{target.time_us or 0:.1f} us against a floor of {target.floor_us or 0:.1f} us"]
                 evidence += [f"{rule.name}: {rule.advice}" for rule in profile.rules]
                 found.append(

@@ -6,6 +6,7 @@ Dynamo and Inductor take seconds to import, so each function imports what it nee
 import contextlib
 import functools
 import importlib
+import importlib.util
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType, ModuleType
@@ -173,9 +174,56 @@ def reset_dynamo() -> None:
 
 
 def import_compiler() -> None:
-    """Pay for the compiler's imports now, without touching a GPU."""
+    """Pay now for the compiler's imports, and for hashing its sources and Triton's. It touches no GPU."""
     for name in ("torch._dynamo", "torch._inductor.compile_fx", "torch._inductor.lowering"):
         importlib.import_module(name)
+    importlib.import_module("torch._inductor.codecache").torch_key()
+    if importlib.util.find_spec("triton"):
+        importlib.import_module("torch._inductor.runtime.triton_compat").triton_key()
+
+
+def skip_vector_checks(remembered: Callable[[str, Callable[[], bool]], bool]) -> None:
+    """Route Inductor's trial builds of CPU vector code through `remembered(what is tried, the trial)`."""
+    from torch._inductor.cpu_vec_isa import VecISA, _get_isa_dry_compile_fingerprint
+
+    check: Callable[..., bool] = VecISA.check_build
+
+    @functools.wraps(check)
+    def check_build(isa: Any, code: str, *more: Any) -> bool:
+        toolchain = _get_isa_dry_compile_fingerprint(isa.build_arch_flags())
+        return remembered(repr((toolchain, code, more)), lambda: check(isa, code, *more))
+
+    VecISA.check_build = check_build  # type: ignore[method-assign, assignment]
+
+
+def mode_options(mode: str) -> dict[str, Any]:
+    from torch._inductor import list_mode_options
+
+    return dict(list_mode_options(mode))
+
+
+def inductor_kernel(symbol: str, source: str) -> Any:
+    """One of Inductor's Triton kernels, built from its source as Inductor's own output builds it."""
+    from torch._inductor.async_compile import AsyncCompile
+
+    kernel = AsyncCompile().triton(symbol, source, device_str="cuda")
+    return kernel.result() if hasattr(kernel, "result") else kernel
+
+
+def fake_tensors() -> contextlib.AbstractContextManager[Any]:
+    """Tensors made inside take no memory, and an op that needs real ones raises."""
+    from torch._subclasses.fake_tensor import FakeTensorMode
+
+    return FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
+
+
+def aten_module(function: Callable[..., Any], inputs: Sequence[Any]) -> GraphModule:
+    """The ops that a function runs on such inputs, without running them."""
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    return make_fx(lambda *values: function(*values), tracing_mode="fake", _allow_non_fake_inputs=True)(
+        *inputs
+    )
 
 
 def guard_autotuning(lock: Callable[[], contextlib.AbstractContextManager[Any]]) -> None:
