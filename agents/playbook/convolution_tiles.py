@@ -16,8 +16,9 @@ from kernelopt.tools.kernels.blocking import Axis, Blocking, period, plan, power
 
 # Below this many multiply-adds a layer is bound by latency, and every extra launch costs as much as it does.
 _SMALL = 400_000_000
+_LARGE = 8_000_000_000
 # About how many variants one graph gets.
-_COMPILES = 110
+_COMPILES = 64
 
 
 def variants(sites: Sequence[Site], brief: Brief) -> Iterator[Patch]:
@@ -39,18 +40,21 @@ def _variants(site: Site, brief: Brief, most: int) -> Iterator[Patch]:
         return
     small = _work(layer) < _SMALL and spec_of(layer.node).numel < 2**21
     gathers = own and _has_tensor_cores(layer, brief) and not layer.transposed and layer.rows < 2**31
-    staged = layer.transposed or (max(layer.taps) > 1 and not small)
+    # Staging is a pass of its own. It pays where it also changes the layout, or the tensor cores bind.
+    pays = _work(layer) >= (_SMALL if _is_planar(site) and site.result == "contiguous" else _LARGE)
+    staged = layer.transposed or (pays and max(layer.taps) > 1)
     staged = staged and not site.shortcut and can_block(layer, site.after, brief)
     if gathers:
         tiles = _tiles(site, machine)[: 1 if staged else most]
         yield patches.gathered(site, tiles, in_place=_reads_in_place(site, small))
     if staged:
-        yield patches.blocked(site, blockings(layer, site.after, machine)[: max(most - gathers, 1)])
-    if not site.shortcut and (not gathers or (not small and layer.depth >= 1024 and most > 2)):
+        yield patches.blocked(site, blockings(layer, site.after, machine)[: max(most - gathers, 2)])
+    if not site.shortcut and not (gathers and (small or layer.channels < 8)):
         fused = patches.vendor_fused(site)
         yield from [fused] if fused else []
         # Some of cuDNN's fused kernels swallow NaN, and gate 2 then needs another variant to turn to.
-        yield from [] if fused and gathers else [patches.vendor(site)]
+        if not gathers or (not fused and layer.depth >= 512):
+            yield patches.vendor(site)
 
 
 def can_fold_shortcut(layer: Layer, brief: Brief) -> bool:
@@ -109,9 +113,10 @@ def _tiles(site: Site, machine: Machine) -> list[Config]:
         shapes = [(128, 64, 16, 4, 3, chip), (256, 64, 16, 8, 3, 0), (64, 64, 16, 4, 4, chip)]
     elif count(64, 64) < 2 * chip and _work(layer) < 3 * _SMALL:
         shapes = [(64, 32, 64, 4, 5, chip * 3 // 2), (64, 32, 128, 4, 4, chip), (64, 64, 64, 4, 4, 2 * chip)]
-        shapes.append(
-            (64, 128, deep, 4, 4, 2 * chip) if _work(layer) > _SMALL else (64, 16, 64, 4, 5, 2 * chip)
-        )
+        if _work(layer) > _SMALL:
+            shapes = [(64, 64, 64, 4, 4, 2 * chip), (64, 128, deep, 4, 4, 2 * chip), shapes[0]]
+        elif max(layer.taps) > 1:
+            shapes.append(shapes.pop(1))
     elif depth <= 4 * deep:
         shapes = [(64, 64, deep, 4, 2, 0), (64, 64, deep, 4, 4, 0), (128, 64, deep, 8, 3, 0)]
     else:
@@ -136,15 +141,15 @@ def _tiles(site: Site, machine: Machine) -> list[Config]:
 
 
 def classifier_tiles(rows: int, columns: int, depth: int, machine: Machine) -> list[Config]:
-    down = min(power_of_two(rows), 32)
+    down = 16 if rows <= 16 else 32
     return [
         {"rows": down, "columns": across, "depth": block, "warps": warps, "stages": 3}
         | {
             "split": _split(
-                -(-rows // down) * -(-columns // across), -(-depth // block), 4 * machine.multiprocessors
+                -(-rows // down) * -(-columns // across), -(-depth // block), 2 * machine.multiprocessors
             )
         }
-        for across, block, warps in ((32, 32, 1 if down < 8 else 2), (64, 16, 2), (32, 16, 1))
+        for across, block, warps in ((32, 64, 4), (64, 32, 4))
     ]
 
 

@@ -131,12 +131,23 @@ def test_values_outside_the_range_of_float16(rig, upsample, scale):
     rig.check([upsample], one_channel, tolerance=TF32, limit=1)
 
 
-def test_an_outlier_that_sampling_misses_is_computed_in_float32(rig):
+@pytest.mark.parametrize(("rest", "value"), [(1.0, 1e9), (0.0, 1e-9)])
+def test_an_outlier_that_sampling_misses_is_computed_in_float32(rig, rest, value):
     def outlier(x, weight):
-        x[0, 2, 7] = 1e9
+        x.mul_(rest)[0, 2, 7] = value
 
     patch = blocked(rig, nn.ConvTranspose1d(8, 4, 2, bias=False), torch.randn(1, 8, 600))
     rig.check([patch], outlier, limit=1)
+
+
+@pytest.mark.parametrize("faint", [(0, 1), (0, slice(None), 2)], ids=["channel", "line"])
+def test_faint_values_keep_their_precision_beside_large_ones(rig, upsample, faint):
+    def dim(x, weight):
+        x[faint] *= 2.0**-32
+        x[1] = 0
+
+    # Only the float32 path meets this tolerance.
+    rig.check([upsample], dim, limit=1)
 
 
 def test_full_float32_once_tf32_is_turned_off(rig, upsample, monkeypatch):

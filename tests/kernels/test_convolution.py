@@ -29,8 +29,9 @@ class Block(nn.Module):
         return self.classify(nn.functional.adaptive_avg_pool2d(x, 1).flatten(1))
 
 
-def test_a_residual_block_takes_one_kernel_for_each_layer(rig):
-    patches = rig.patches(fused_convolution, Block(), torch.randn(2, 8, 7, 5))
+@pytest.mark.parametrize("batch", [1, 3])
+def test_a_residual_block_takes_one_kernel_for_each_layer(rig, batch):
+    patches = rig.patches(fused_convolution, Block(), torch.randn(batch, 8, 7, 5))
     assert sorted(patch.description.partition(":")[0] for patch in patches) == [
         "1x1 convolution (24 to 24 channels), add, relu",
         "1x1 convolution (32 to 24 channels), batch norm, projection shortcut, relu",
@@ -38,7 +39,7 @@ def test_a_residual_block_takes_one_kernel_for_each_layer(rig):
         "linear layer (24 to 10) on pooled features",
     ]
     assert not any(refusals(patch.source, "graph") for patch in patches)
-    rig.check(patches[:-1], tolerance=TF32, limit=2)
+    rig.check(patches[:-1], tolerance=TF32, limit=1)
     rig.check(patches[-1:])
 
 

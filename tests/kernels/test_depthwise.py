@@ -5,6 +5,8 @@ import torch
 from torch import nn
 
 from kernelopt.agents.playbook.rules import standalone_convolution
+from kernelopt.runtime.patches import GraphPatch
+from kernelopt.tools.triton_compile import dry_run
 
 
 @pytest.mark.parametrize(
@@ -24,3 +26,5 @@ def test_depthwise_keeps_float32_and_special_values(rig, layer, shape, layout):
     (patch,) = rig.patches(standalone_convolution, nn.Sequential(layer(), nn.LeakyReLU()), x)
     assert patch.description.startswith("depthwise")
     rig.check([patch], special, limit=2)
+    # The interpreter accepts code that the compiler refuses.
+    assert dry_run(lambda: GraphPatch(rig.variants(patch)[0])(*rig.inputs(patch)))

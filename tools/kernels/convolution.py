@@ -13,6 +13,7 @@ from kernelopt.tools.kernels.geometry import (
     along_rows,
     empty,
     follow,
+    is_brief,
     is_hopper,
     is_wide,
     output_size,
@@ -87,10 +88,11 @@ def convolution_kernel(
     BLOCK_K: tl.constexpr,
     SPLIT: tl.constexpr,
     EPILOGUE: tl.constexpr,
-    TF32: tl.constexpr,
+    PRECISION: tl.constexpr,
     PACKED: tl.constexpr,
     WIDE: tl.constexpr,
     HOPPER: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
     """Large layers are bound by memory or the L2 cache, so tiles that share rows run side by side. Small ones
     are bound by latency: their depth is split over programs, and the last to end adds the parts in order."""
@@ -114,14 +116,14 @@ def convolution_kernel(
             prefetch_rows(weights2, part, STEPS2 * BLOCK_K, W2.depth)
         if terms is not None:
             prefetch(terms + held[None, :] + tl.arange(0, 2)[:, None] * (GROUPS * COLUMNS))
-    follow(HOPPER)
+    follow(HOPPER, EARLY)
 
     total = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
     x += group * W.channels * W.strides[1]
-    total = accumulate(total, x, weights, at, live, part, W, STEPS, BLOCK_K, SPLIT, TF32, PACKED, HOPPER)
+    total = accumulate(total, x, weights, at, live, part, W, STEPS, BLOCK_K, SPLIT, PRECISION, PACKED, HOPPER)
     if W2 is not None:
         total = accumulate(
-            total, x2, weights2, at, live, part, W2, STEPS2, BLOCK_K, SPLIT, TF32, True, HOPPER
+            total, x2, weights2, at, live, part, W2, STEPS2, BLOCK_K, SPLIT, PRECISION, True, HOPPER
         )
     last = True
     if SPLIT > 1:
@@ -162,13 +164,14 @@ def convolution(
     operands: tuple[torch.Tensor, ...] = (),
     shortcut: tuple[torch.Tensor, torch.Tensor, Geometry] | None = None,
     is_packed: bool = True,
-    tf32: bool = True,
+    full_float32: bool = False,
 ) -> torch.Tensor:
     """`weight` comes from `packed`, or is a dense matrix whose depth divides by 8. `terms` holds each output
     channel's scale and shift. `shortcut` is a second convolution that is added before those are applied."""
     size = output_size(x, geometry)
     out = empty(x, (x.shape[0], weight.shape[0], *size), channels_last)
-    if tf32 and x.dtype == torch.float32 and not uses_tf32(x):
+    precision = "tf32x3" if full_float32 else "tf32" if uses_tf32(x) else "ieee"
+    if precision == "ieee" and x.dtype == torch.float32:
         # Without tensor cores a tile is unrolled in full, and only a small one compiles quickly.
         tile = Tile(split=tile.split)
     rows, columns = out.numel() // out.shape[1], out.shape[1] // geometry.groups
@@ -199,10 +202,11 @@ def convolution(
         BLOCK_K=tile.depth,
         SPLIT=split,
         EPILOGUE=epilogue,
-        TF32=tf32 and uses_tf32(x),
+        PRECISION=precision,
         PACKED=is_packed,
         WIDE=any(is_wide(each) for each in (x, x2, weight, out) if each is not None),
         HOPPER=is_hopper(x),
+        EARLY=is_brief(out, weight.shape[1]),
         num_warps=tile.warps,
         num_stages=tile.stages,
         launch_pdl=is_hopper(x),

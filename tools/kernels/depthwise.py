@@ -12,6 +12,7 @@ from kernelopt.tools.kernels.geometry import (
     along_rows,
     empty,
     follow,
+    is_brief,
     is_hopper,
     is_wide,
     output_size,
@@ -55,6 +56,7 @@ def depthwise_kernel(
     EPILOGUE: tl.constexpr,
     WIDE: tl.constexpr,
     HOPPER: tl.constexpr,
+    EARLY: tl.constexpr,
 ) -> None:
     """Bound by memory once the L1 cache keeps up. For that, a thread holds several lines of output, and
     each value that it loads serves all of the lines that its column of taps reaches."""
@@ -69,23 +71,26 @@ def depthwise_kernel(
     left = (w * W.step[2] - W.padding[2])[:, None]
     source = channel if MULTIPLIER == 1 else channel // MULTIPLIER
     corner = sample[:, None] * W.strides[0] + top * W.strides[3] + left * W.strides[4] + source * W.strides[1]
-    follow(HOPPER)
+    DOWN: tl.constexpr = W.taps[1]
+    ALONG: tl.constexpr = W.taps[2]
+    REACH: tl.constexpr = (LINES - 1) * W.step[1] + (DOWN - 1) * W.dilation[1] + 1
+    follow(HOPPER, EARLY)
     totals = (tl.zeros((BLOCK_P, BLOCK_C), tl.float32),) * LINES
-    for j in tl.static_range(W.taps[2]):
+    for j in tl.static_range(ALONG):
         beside = live & ((left + j * W.dilation[2]).to(tl.uint32) < W.size[2]) if W.checked[2] else live
         values, taps, updated = (), (), ()
-        for i in tl.static_range((LINES - 1) * W.step[1] + (W.taps[1] - 1) * W.dilation[1] + 1):
+        for i in tl.static_range(REACH):
             offset = corner + (i * W.strides[3] + j * W.dilation[2] * W.strides[4])
             if W.strides[1] != 1:
                 offset = along_rows(offset)
             values += (
                 tl.load(x + offset, beside & ((top + i).to(tl.uint32) < W.size[1]), 0.0).to(tl.float32),
             )
-        for i in tl.static_range(W.taps[1]):
+        for i in tl.static_range(DOWN):
             taps += (tl.load(weight + (i * W.taps[2] + j) * CHANNELS + channel, present, 0.0),)
         for line in tl.static_range(LINES):
             total = totals[line]
-            for i in tl.static_range(W.taps[1]):
+            for i in tl.static_range(DOWN):
                 total += values[line * W.step[1] + i * W.dilation[1]] * taps[i]
             updated += (total,)
         totals = updated
@@ -136,6 +141,7 @@ def depthwise(
         EPILOGUE=epilogue,
         WIDE=is_wide(x) or is_wide(out),
         HOPPER=is_hopper(x),
+        EARLY=is_brief(out, weight.shape[0]),
         num_warps=strip.warps,
         launch_pdl=is_hopper(x),
     )

@@ -29,7 +29,7 @@ def accumulate(
     STEPS: tl.constexpr,
     BLOCK_K: tl.constexpr,
     SPLIT: tl.constexpr,
-    TF32: tl.constexpr,
+    PRECISION: tl.constexpr,
     PACKED: tl.constexpr,
     HOPPER: tl.constexpr,
 ) -> tl.tensor:
@@ -73,11 +73,9 @@ def accumulate(
         else:
             a = tl.load(x + offset, mask & (k < W.depth)[None, :], 0.0)
             b = tl.load(weights[None, :] + k[:, None], (k < (W.depth + 7) // 8 * 8)[:, None], 0.0)
-        if TF32:
+        if PRECISION == "tf32":
+            a = nearest_tf32(a, HOPPER)
             if not PACKED:
                 b = nearest_tf32(b, HOPPER)
-            a = nearest_tf32(a, HOPPER)
-            total = tl.dot(a, b, total, input_precision="tf32")
-        else:
-            total = tl.dot(a, b, total, input_precision="ieee")
+        total = tl.dot(a, b, total, input_precision=PRECISION)
     return total

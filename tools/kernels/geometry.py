@@ -81,15 +81,21 @@ def is_hopper(x: torch.Tensor) -> bool:
     return x.is_cuda and torch.cuda.get_device_capability(x.device)[0] >= 9
 
 
+def is_brief(out: torch.Tensor, depth: int) -> bool:
+    """After a longer launch, programs that start early crowd onto the first multiprocessors to come free."""
+    return out.numel() < 2**21 and out.numel() * depth < 2**29
+
+
 def uses_tf32(x: torch.Tensor) -> bool:
     return x.dtype == torch.float32 and torch.backends.cudnn.conv.fp32_precision == "tf32"
 
 
 @triton.jit
-def follow(HOPPER: tl.constexpr) -> None:
-    """Lets the next launch set itself up, and waits for the one before. Call it before any load or store."""
+def follow(HOPPER: tl.constexpr, EARLY: tl.constexpr = False) -> None:
+    """Waits for the launch before: call it ahead of any load or store. EARLY lets the next one start now."""
     if HOPPER:
-        gdc_launch_dependents()
+        if EARLY:
+            gdc_launch_dependents()
         gdc_wait()
 
 

@@ -1,8 +1,11 @@
 """Operands for the blocked convolution: padded, channels last, and in float16.
 
-float16 has TF32's 11 significant bits at half the bytes and twice the rate, but not its range. So powers of
-two bring each sample, input channel and output channel into range, and a sample that still doesn't fit, or
-isn't finite, is flagged and computed in float32 instead.
+float16 has TF32's 11 significant bits at half the bytes and twice the rate, so within its normal range it
+rounds to the very same values. Powers of two, which are exact, bring each sample, input channel and output
+channel into that range, and the device checks every value. A sample is flagged, and computed in full float32
+instead, when a value overflows, isn't finite or falls below the range. The one exception is a signal's zero
+crossings: a tile of up to 4096 values that has others in range may hold 3 below it. Each is then off by at
+most 2^-33 of the largest value sampled. Nothing is staged while TF32 is turned off.
 """
 
 import itertools
@@ -54,7 +57,8 @@ def stage_weights(
     weight = weight if scale is None else weight * scale.reshape(groups, -1, 1, 1, 1, 1)
     cuts, held = plan(axes, blocking.folds, weight.shape[2])
     finite = weight.abs().nan_to_num(0.0, 0.0).flatten(3).amax(3)
-    inward = binade(finite.amax(1, keepdim=True))
+    largest = finite.amax(1, keepdim=True)
+    inward = binade(largest)
     outward = binade((finite / inward).amax(2, keepdim=True)) * 2.0**-13
     scaled = weight / (inward * outward)[..., None, None, None]
     half, exact, used = (
@@ -63,8 +67,10 @@ def stage_weights(
     )
     # Minus zero marks where a block's position has no tap, so that an infinity there is not multiplied.
     exact = torch.where(used > 0, exact, -0.0).transpose(2, 3).contiguous()
-    # Weights that are not finite flag every sample.
-    inward = torch.where(weight.isfinite().all(), inward, math.nan)
+    # Weights that are not finite, or beyond the reach of the scales, flag every sample.
+    reached = ((largest == 0) | (largest == largest.clamp(2.0**-40, 2.0**40))).all()
+    reached &= ((finite == 0) | (finite / inward >= outward * 2.0**-14)).all()
+    inward = torch.where(weight.isfinite().all() & reached, inward, math.nan)
     return half.half(), exact, inward.flatten(), outward.flatten()
 
 
@@ -80,8 +86,8 @@ def sample_scale_kernel(
     GROUPS: tl.constexpr,
     HOPPER: tl.constexpr,
 ) -> None:
-    """Brings the largest of 1024 scattered values to 2^6. That leaves room for values 500 times larger."""
-    follow(HOPPER)
+    """Brings the largest of 1024 scattered values to 2^8. That leaves room for values 128 times larger."""
+    follow(HOPPER, True)
     image = tl.program_id(0)
     draw = tl.arange(0, 1024)
     channel = image % GROUPS * CHANNELS + (draw * CHANNELS // 1024 if CHANNELS > 1024 else draw % CHANNELS)
@@ -96,7 +102,7 @@ def sample_scale_kernel(
     largest = tl.max(tl.abs(value.to(tl.float32) * weighed))
     largest = tl.minimum(tl.maximum(tl.where(largest > 0, largest, tl.max(weighed)), 2.0**-60), 2.0**60)
     exponent = largest.to(tl.int32, bitcast=True) & 0x7F800000
-    tl.store(scales + image, (exponent - (6 << 23)).to(tl.float32, bitcast=True))
+    tl.store(scales + image, (exponent - (8 << 23)).to(tl.float32, bitcast=True))
     tl.store(flags + image, 0)
 
 
@@ -141,9 +147,13 @@ def stage_kernel(
     ]
     target = staged + image.to(tl.int64) * (POSITIONS * HELD) + (at[:, None] * HELD + lane[None, :])
     tl.store(target, value, (at < POSITIONS)[:, None] & (lane < HELD)[None, :])
-    # As integers, magnitudes keep their order and NaN is the largest. The bounds are 2^-12 and 65504.
-    largest = tl.max(value.to(tl.int32, bitcast=True) & 0x7FFFFFFF)
-    tl.store(flags + image, 1, (largest > 0x477FE000) | ((largest > 0) & (largest < 0x39800000)))
+    # As integers, magnitudes keep their order and NaN is the largest. The bounds are 2^-14 and 65504.
+    size = value.to(tl.int32, bitcast=True) & 0x7FFFFFFF
+    # One sum counts faults in its low 15 bits, and values in range above them.
+    counts = tl.sum(
+        tl.where(size > 0x477FE000, 4, tl.where(size >= 0x38800000, 1 << 15, tl.minimum(size, 1)))
+    )
+    tl.store(flags + image, 1, (counts & 0x7FFF) >= tl.where(counts >> 15 > 0, 4, 1))
 
 
 def stage(

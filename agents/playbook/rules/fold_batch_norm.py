@@ -14,6 +14,9 @@ APPROACH = "Fold batch norm into each convolution's weights, and lay them out ch
 
 
 def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
+    # On a GPU, the fused and standalone rules do all of this and more, unless cuDNN has to stay.
+    if brief.subject.device == "cuda" and not brief.keep_vendor_calls:
+        return
     layers = list(find_layers(index))
     for layer in layers:
         # Alone, a convolution pays for two changes of layout that a chain of them shares.

@@ -31,7 +31,7 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
             sites.append(_site(index, layer, layers, taken, brief))
             taken.update(sites[-1].after.names)
     yield from tiles.variants(sites, brief)
-    if not brief.keep_vendor_calls:
+    if not brief.keep_vendor_calls and brief.capture.machine.arch >= 80:
         for node in index.find("aten.addmm.default"):
             yield from _classifier(index, node, brief)
 
@@ -80,21 +80,27 @@ def _classifier(index: GraphIndex, node: Node, brief: Brief) -> Iterator[Patch]:
         return
     pooled, weight = index.nodes[x.operands[0]], index.nodes[turned.operands[0]]
     (rows, depth), columns = spec_of(x).shape, spec_of(node).shape[1]
-    plain = node.args["alpha"] == node.args["beta"] == 1 and spec_of(bias).shape == (columns,)
+    plain = node.args["alpha"] == node.args["beta"] == 1 and (spec_of(bias).shape, spec_of(bias).stride) == (
+        (columns,),
+        (1,),
+    )
     fixed = spec_of(bias).weight and spec_of(weight).weight and spec_of(weight).stride == (depth, 1)
     small = rows <= 64 and depth % 8 == 0 and spec_of(node).dtype == "float32"
     if pooled.op != "aten.mean.dim" or not (plain and fixed and small):
         return
     cut = index.cut([turned.name, node.name])
-    name = cut.names[weight.name]
-    prepared = {"weight": name, "terms": f"affine({cut.names[bias.name]})", "counters": f"tickets({name})"}
-    call = (
-        "geometry = Geometry(taps=(1,), stride=(1,), padding=(0,), dilation=(1,), groups=1)\n"
-        "tile, x = Tile(**CONFIG), x0[:, :, None]\n"
-        "return convolution(x, weight, terms, geometry, tile, counters, is_packed=False, tf32=False)[:, :, 0]"
-    )
-    configs = configs_source(tiles.classifier_tiles(rows, columns, depth, brief.capture.machine))
-    tail = f'LAYOUT = "contiguous"\n{configs}{functions(cut, prepared, (), call)}'
+    matrix, shift = cut.names[weight.name], cut.names[bias.name]
+    if rows <= 2:
+        body = functions(cut, {}, [weight, bias], f"return matrix_vector(x0, {matrix}, {shift})")
+    else:
+        prepared = {"weight": matrix, "terms": f"affine({shift})", "counters": f"tickets({matrix})"}
+        call = (
+            "geometry = Geometry(taps=(1,), stride=(1,), padding=(0,), dilation=(1,), groups=1)\n"
+            "given = (x0[:, :, None], weight, terms, geometry, Tile(**CONFIG), counters)\n"
+            "return convolution(*given, is_packed=False, full_float32=True)[:, :, 0]"
+        )
+        configs = tiles.classifier_tiles(rows, columns, depth, brief.capture.machine)
+        body = configs_source(configs) + functions(cut, prepared, (), call)
+    source = compose("convolution", "matrix_vector", "folding", tail=f'LAYOUT = "contiguous"\n{body}')
     description = f"linear layer ({depth} to {columns}) on pooled features: one float32 kernel"
-    source = compose("convolution", "folding", tail=tail)
     yield graph_patch(cut, source, FAMILY, description, [node], any_size=True)
