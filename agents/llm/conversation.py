@@ -99,7 +99,7 @@ class Conversation:
         extras = [getattr(message, "tool_calls", "") for message in messages] + [t.description for t in tools]
         size = estimate_tokens("".join(map(str, [*(message.content for message in messages), *extras])))
         with self.budget.reserve(self.endpoint.model, size, reply_tokens) as limit:
-            reply = self.endpoint.complete(messages, limit, tools, schema)
+            reply = self.endpoint.complete(messages, limit, tools, schema, late=self.budget.out_of_time)
             step = self._step(reply, size, f"call{len(exchange.steps)}" if tools else None)
             return self.transcripts.write(exchange.updated(steps=[*exchange.steps, step]))
 
@@ -112,7 +112,7 @@ class Conversation:
             ToolUse(
                 id=call["id"] or f"{tool_id}_{at}",
                 name=call["name"] or "unnamed",
-                arguments=_arguments(hidden(json.dumps(call["args"]))),
+                arguments=_arguments(hidden(json.dumps(call["args"], ensure_ascii=False))),
             )
             for at, call in enumerate(calls)
         ]
@@ -122,9 +122,11 @@ class Conversation:
         input_tokens = counted["input_tokens"] if counted else prompt_tokens
         output_tokens = counted["output_tokens"] if counted else estimate_tokens(f"{reply.text}{calls or ''}")
         ending = reply.response_metadata.get("finish_reason") or reply.response_metadata.get("stop_reason")
-        thoughts = [part for part in reply.content if isinstance(part, dict) and "thinking" in part["type"]]
+        thoughts = [
+            part for part in reply.content if isinstance(part, dict) and "thinking" in part.get("type", "")
+        ]
         return Step(
-            text=hidden(reply.text[: REPLY_CHARACTERS + 1]),
+            text=hidden(reply.text[: REPLY_CHARACTERS + 1].encode(errors="replace").decode()),
             blocks=thoughts if thoughts and uses else None,
             tools=uses,
             cut_off=ending in ("length", "max_tokens"),
@@ -136,7 +138,7 @@ class Conversation:
 
 
 def _arguments(text: str) -> dict[str, Any]:
-    value = json.loads(text) if len(text) <= REPLY_CHARACTERS else None
+    value = json.loads(text.encode(errors="replace")) if len(text) <= REPLY_CHARACTERS else None
     return value if isinstance(value, dict) else {}
 
 

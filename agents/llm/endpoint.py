@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,6 +16,7 @@ from pydantic import SecretStr
 
 from kernelopt.configs.settings import LLMSettings
 from kernelopt.errors import InputError, LLMError
+from kernelopt.records.roles import BudgetSpent
 
 LONGEST_WAIT_S = 600
 _TOO_LONG = re.compile(
@@ -65,6 +66,7 @@ class Endpoint:
         schema: dict[str, Any] | None = None,
         retries: int | None = None,
         timeout_s: float | None = None,
+        late: Callable[[], bool] = lambda: False,
     ) -> AIMessage:
         """One reply. This is the only layer that retries: the clients' own retries are off."""
         sent = self._options(reply_tokens, schema)
@@ -75,6 +77,7 @@ class Endpoint:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_passing),
             wait=_pause,
+            before_sleep=lambda _: _stop_if(late()),
             stop=tenacity.stop_after_attempt(1 + (self.settings.retries if retries is None else retries)),
             reraise=True,
         )
@@ -212,6 +215,11 @@ def _retry_after(error: BaseException | None) -> float | None:
         return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
     except ValueError:
         return None
+
+
+def _stop_if(late: bool) -> None:
+    if late:
+        raise BudgetSpent("the time budget ran out")
 
 
 def _pause(state: tenacity.RetryCallState) -> float:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated, Any, Literal, Self
@@ -13,7 +14,7 @@ Name = Annotated[str, Field(min_length=1, max_length=120)]
 Sentence = Annotated[str, Field(min_length=1, max_length=600)]
 
 _THINKING = re.compile(r"\A.*?</(?:think|thinking|reasoning)>", re.DOTALL)
-_FENCE = re.compile(r"^(```+)[ \t]*(\w*)[^\n]*\n(.*?)^\1[ \t]*$", re.DOTALL | re.MULTILINE)
+_FENCE = re.compile(r" {0,8}(```++) ?(\w*+)[^`]*$")
 _OBJECT = re.compile(r'\{\s*"')
 
 
@@ -30,8 +31,7 @@ class Reply(BaseModel):
         text = _THINKING.sub("", text.replace("\r\n", "\n"), count=1)
         if not text.strip():
             raise Unusable("the reply is empty")
-        sources = [fence[3] for fence in _FENCE.finditer(text) if _is_python(fence)]
-        prose = _FENCE.sub(lambda fence: "" if _is_python(fence) else fence[0], text)
+        prose, sources = _split(text)
         fields = cls._with_sources(_last_object(prose, cls.model_fields), sources)
         try:
             reply = cls.model_validate(fields)
@@ -118,10 +118,23 @@ class ReviewerReply(Reply):
     lesson: str = Field("", max_length=400)
 
 
-def _is_python(fence: re.Match[str]) -> bool:
-    return fence[2].lower() in ("python", "py", "triton") or not (
-        fence[2] or _OBJECT.match(fence[3].lstrip())
-    )
+def _split(text: str) -> tuple[str, list[str]]:
+    """The text outside fenced blocks of Python, and those blocks. An unclosed block is text."""
+    prose: list[str] = []
+    sources: list[str] = []
+    opened: tuple[re.Match[str], int] | None = None
+    for line in text.split("\n"):
+        prose.append(line)
+        if opened is None:
+            opened = (fence, len(prose)) if (fence := _FENCE.match(line)) else None
+        elif line.strip() == opened[0][1]:
+            language, start = opened[0][2].lower(), opened[1]
+            body = textwrap.dedent("\n".join(prose[start:-1]))
+            if language in ("python", "py", "triton") or not (language or _OBJECT.match(body.lstrip())):
+                sources.append(body)
+                del prose[start:]
+            opened = None
+    return "\n".join(prose), sources
 
 
 def _last_object(text: str, fields: dict[str, Any]) -> dict[str, Any]:

@@ -45,7 +45,8 @@ def diagnoses(given: ProfilerInput, reply: ProfilerReply) -> tuple[list[Diagnosi
         if (target := known.get(finding.target)) is None:
             faults.append(_unknown(finding.target, given.targets))
             continue
-        profile = next(iter(profiles_of(target.block, given.profile)), None) if target.block else None
+        profiles = profiles_of(target.block, given.profile, given.best.patches) if target.block else []
+        profile = profiles[0] if profiles else None
         tier = profile.tier if profile else None
         found.append(
             Diagnosis(
@@ -55,9 +56,9 @@ def diagnoses(given: ProfilerInput, reply: ProfilerReply) -> tuple[list[Diagnosi
     return (found if found or not faults else None), faults[:3]
 
 
-def profiles_of(block: Block, profile: Profile) -> list[KernelProfile]:
+def profiles_of(block: Block, profile: Profile, patches: list[Patch]) -> list[KernelProfile]:
     """The block's kernel, or those of the patch that stands in for it, longest first."""
-    found = [kernel for kernel in profile.kernels if launched_by(block, kernel.name)]
+    found = [kernel for kernel in profile.kernels if launched_by(block, kernel.name, patches)]
     return sorted(found, key=lambda kernel: -kernel.duration_us)
 
 

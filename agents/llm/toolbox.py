@@ -40,13 +40,15 @@ def ncu_tool(given: ProfilerInput, view: View, may_run: bool) -> BaseTool:
 
         if (found := _block(view, block)) is None:
             return _no_block(view, block)
-        profile = given.profile
-        measured = any(kernel.source == "ncu" for kernel in profiles_of(found, profile))
+        profile, patches = given.profile, given.best.patches
+        measured = any(kernel.source == "ncu" for kernel in profiles_of(found, profile, patches))
         # A note means that ncu is missing or refused, and would be again.
         if may_run and not profile.note and not measured:
             machine = given.brief.capture.machine
-            profile = profile_blocks(given.brief.subject, given.best.patches, [found], machine)
-        kernels = [kernel.model_dump_json(exclude_none=True) for kernel in profiles_of(found, profile)]
+            profile = profile_blocks(given.brief.subject, patches, [found], machine)
+        kernels = [
+            kernel.model_dump_json(exclude_none=True) for kernel in profiles_of(found, profile, patches)
+        ]
         return "\n".join(kernels) or f"No profile of {found.symbol}. {profile.note or ''}".strip()
 
     return ncu_profile

@@ -18,7 +18,10 @@ _FAMILIES = {
 
 def replaced_vendor_calls(region: Region, source: str) -> list[str]:
     """A vendor call is kept only if every path through `forward` makes one of its family."""
-    made = _certain_calls(ast.parse(source))
+    try:
+        made = _certain_calls(ast.parse(source))
+    except RecursionError:
+        made = Counter()
     replaced = []
     for node in region.nodes:
         family = _family(node.op.split(".")[1]) if "." in node.op else None

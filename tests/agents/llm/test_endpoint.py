@@ -48,8 +48,10 @@ def test_the_answer_is_found_among_reasoning(agents, server, text):
         ({"keep": "perhaps", "reason": "x"}, "keep:"),
         ("x" * 300_000, "longer than the limit"),
         ('{"keep":' * 20_000, "broken"),
+        ("```a\n" * 39_000, "no JSON object"),
+        ("half a character: \ud83d", "no JSON object"),
     ],
-    ids=["null", "cut-off", "prose", "wrong type", "huge", "deep"],
+    ids=["null", "cut-off", "prose", "wrong type", "huge", "deep", "fences", "surrogate"],
 )
 def test_a_bad_reply_gets_one_repair(agents, server, first, complaint):
     roles = agents([first, VETO])
@@ -213,8 +215,9 @@ def test_budgets_hold_when_calls_run_side_by_side(agents, cap):
     assert usage.calls == sum(map(bool, reviews)) < 8
 
 
-def test_no_step_begins_after_the_time_budget(agents, server):
-    roles = agents([tool_call("inductor_blocks", {})], out_of_time=lambda: bool(server.requests))
+@pytest.mark.parametrize("answer", [tool_call("inductor_blocks", {}), refusal(503, "busy")])
+def test_no_step_or_retry_begins_after_the_time_budget(agents, server, answer):
+    roles = agents([answer], out_of_time=lambda: bool(server.requests))
     with pytest.raises(BudgetSpent, match="time budget"):
         roles.analyze(ANALYZER)
     assert len(server.requests) == 1

@@ -1,5 +1,8 @@
 """What the prompts carry, what they drop first, and users' own templates."""
 
+import re
+from importlib.resources import files
+
 import pytest
 
 from kernelopt.agents.llm.view import View
@@ -114,10 +117,33 @@ def test_a_broken_template_is_named(agents, tmp_path, name, text, words):
 
 
 def test_copies_of_the_built_in_templates_are_accepted(tmp_path):
-    from importlib.resources import files
-
     for template in files("kernelopt.prompts").iterdir():
         if template.name.endswith(".jinja"):
             (tmp_path / template.name).write_text(template.read_text().replace("You are", "Be"))
     view = View(BRIEF, BEST, 12)
     assert Prompts(str(tmp_path)).fit("reviewer", 999, given=inputs.REVIEWER, view=view).startswith("Be the")
+
+
+@pytest.mark.parametrize(("kind", "device"), [("kernel", "cuda"), ("graph", "cuda"), ("graph", "cpu")])
+def test_the_contracts_examples_are_allowed_and_right(agents, server, kind, device):
+    pytest.importorskip("triton")
+    import torch
+
+    from kernelopt.records.sources import variants
+    from kernelopt.runtime.patches import load_source
+    from kernelopt.tools.triton_compile import interpreting
+    from kernelopt.verification.static_rules import refusals
+
+    brief = changed(BRIEF, subject=changed(BRIEF.subject, device=device))
+    agents().code(changed(CODER if kind == "kernel" else inputs.GRAPH_CODER, brief=brief))
+    source = re.search(r"```python\n(.*?)```", server.requests[0].prompt, re.DOTALL)[1]
+    assert refusals(source, kind) == []
+    x, w0, w1 = torch.randn(30, 50), torch.randn(50), torch.randn(50)
+    for patch in variants(changed(inputs.FOLDED, source=source), 12):
+        module, result = load_source(patch.source), torch.zeros_like(x)
+        with interpreting():
+            if kind == "kernel":
+                module.launch(x, result, x.numel())
+            else:
+                result = module.forward(x, *module.prepare(w0, w1))
+        torch.testing.assert_close(result, 2 * x if kind == "kernel" else x * w0 * w1)

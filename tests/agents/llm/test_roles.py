@@ -1,9 +1,13 @@
 """What each role makes of a reply, with tools, after a crash, and in replay."""
 
 import json
+import textwrap
 
+import hypothesis
 import pytest
+from hypothesis.strategies import lists, sampled_from
 
+from kernelopt.agents.llm.replies import CoderReply, Unusable
 from kernelopt.agents.llm.vendor import replaced_vendor_calls
 from kernelopt.errors import InputError, LLMError
 from kernelopt.records.aten import GraphIndex
@@ -17,6 +21,7 @@ from .inputs import ANALYZER, BRIEF, CODER, FOLD, GRAPH_CODER, KERNEL, LAUNCH, P
 from .scripted import coded, refusal, tool_call
 
 IDEA = {"kind": "kernel", "family": "wide-loads", "approach": "Wider loads.", "targets": [KERNEL.id]}
+PIECES = ['{"patches":', '"author":', "[", "]", "{", "}", ",", "1", "null", '"x"', "</think>", "\n", "```"]
 OWN_CONVOLUTION = "def forward(x0, w0, w1):\n    return own_kernel(x0, w0, STRIDE)"
 
 
@@ -130,6 +135,25 @@ def test_source_may_also_come_inside_the_json(agents):
         KERNEL.fingerprint,
         "wide-loads",
     )
+
+
+def test_source_may_be_indented_with_its_fence(agents):
+    (patch,) = agents([textwrap.indent(coded(LAUNCH), "   ")]).code(CODER).patches
+    assert patch.source == LAUNCH + "\n"
+
+
+@hypothesis.seed(0)
+@hypothesis.settings(max_examples=300, deadline=None, database=None)
+@hypothesis.given(
+    lists(sampled_from([*PIECES, *coded(LAUNCH).splitlines(keepends=True)]), max_size=12).map("".join)
+)
+def test_any_text_is_a_reply_or_is_refused_in_words(text):
+    try:
+        reply, _ = CoderReply.read(text)
+    except Unusable as error:
+        assert str(error)
+    else:
+        assert all(entry.source for entry in reply.patches)
 
 
 def test_approval_cannot_keep_a_failed_attempt(agents):
