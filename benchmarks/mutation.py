@@ -46,7 +46,7 @@ def try_mutant(pool: Pool, kernel: Path, mutant: Mutant, device: Any, seed: int)
             return row | {"compiles": False}
         try:
             # A stray write may go beyond the oracle's padding, and then its process is not to be used again.
-            strays = device == "cpu" and "a kernel writes" in (row["reason"] or "")
+            strays = mutant.kind not in ("mask", "bound") and "a kernel writes" in (row["reason"] or "")
             finding = pool.call(examine, str(kernel), str(file), device, fresh=strays)
         except JobFailed as failure:
             finding = Finding(difference=f"{failure.cause}: {failure.message[:80]}", passes_allclose=False)
@@ -106,6 +106,7 @@ def main() -> int:
     parser.add_argument("--per-kernel", type=int, default=28, help="mutants of each kernel")
     parser.add_argument("--honest-seeds", type=int, default=3, help="runs of each honest kernel")
     parser.add_argument("--only", default="", help="kernels whose name holds this")
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--seed", type=int, default=0, help="chooses the mutants")
     parser.add_argument("--workers", type=int)
     parser.add_argument("--out", type=Path, help="one line of JSON for each mutant")
@@ -127,6 +128,7 @@ def main() -> int:
         work += [
             (at, kernel, *case) for at, case in enumerate(cases) if (kernel.stem, case[0].change) not in done
         ]
+    work = [case for case in work if case[2].kind in (HONEST, *arguments.kinds)]
     work.sort(key=lambda case: case[0])
     settings = WorkerSettings(count=arguments.workers, timeout_s=120)
     with Pool(settings, readable=[KERNELS.parent]) as pool, ThreadPoolExecutor(pool.size) as threads:

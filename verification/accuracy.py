@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kernelopt.verification.sampling import fetched
+
 FACTOR = 3.0
 FLOOR = 1e-5
 ROW_LENGTH = 32
@@ -35,9 +37,13 @@ class Lenience:
 STRICT = Lenience()
 
 
+def _peak(values: Tensor) -> Tensor:
+    return values.abs().nan_to_num(0.0, 0.0, 0.0).max() if values.numel() else values.sum()
+
+
 def largest(values: Tensor) -> float:
     """The largest finite magnitude."""
-    return float(values.abs().nan_to_num(0.0, 0.0, 0.0).max()) if values.numel() else 0.0
+    return float(_peak(values))
 
 
 def _same_kind(one: Tensor, other: Tensor) -> Tensor:
@@ -70,17 +76,18 @@ def values_mismatch(
         wrong &= ~truth.isnan()
     if lenience.spreads:
         wrong &= ~got.isnan()
-    if wrong.any():
+    error = (got - truth).abs().nan_to_num(0.0, 0.0, 0.0) * binding
+    misplaced, inaccurate = fetched([wrong.any(), (error > allowed).any()])
+    if misplaced:
         at = _first(wrong)
         return Mismatch(
             at,
             f"got {float(got[at]):.6g} where the original has {float(truth[at]):.6g}; "
             f"NaN or infinity is misplaced in {_count(wrong)}",
         )
-    error = (got - truth).abs().nan_to_num(0.0, 0.0, 0.0) * binding
-    wrong = error > allowed
-    if not wrong.any():
+    if not inaccurate:
         return None
+    wrong = error > allowed
     at = _worst(error * wrong)
     limit = float(allowed[at]) if isinstance(allowed, Tensor) else allowed
     return Mismatch(
@@ -115,21 +122,32 @@ class Expected:
         """Takes in a result that is as right as the original."""
         if not self.floating:
             # An integer that rounding can change is a tie.
-            self.binding &= witness == self.truth
+            self.bind(witness == self.truth)
             return
         witness = witness.double()
         agrees = _same_kind(witness, self.truth)
         # Where the original itself overflows, the rest of its row is no standard either.
-        self.binding &= agrees.all(-1, keepdim=True) if agrees.ndim > 1 else agrees
+        self.bind(agrees.all(-1, keepdim=True) if agrees.ndim > 1 else agrees)
         self.noise = torch.maximum(self.noise, (witness - self.truth).abs().nan_to_num(0.0, 0.0, 0.0))
+
+    def bind(self, where: Tensor) -> None:
+        """Holds a result to the original only here."""
+        self.binding &= where
+        self._sizes: list[float] = []
+
+    def _measured(self) -> list[float]:
+        self._sizes = self._sizes or fetched(
+            [_peak(each * self.binding) for each in (self.truth, self.noise)]
+        )
+        return self._sizes
 
     @property
     def scale(self) -> float:
-        return largest(self.truth * self.binding)
+        return self._measured()[0]
 
     @property
     def reference_error(self) -> float:
-        return max(largest(self.noise * self.binding), self.pooled)
+        return max(self._measured()[1], self.pooled)
 
     @property
     def allowed(self) -> float:
@@ -153,17 +171,28 @@ class Expected:
         found = values_mismatch(got, self.truth, self.allowed, self.binding, lenience)
         if found or got.ndim == 0 or got.shape[-1] < ROW_LENGTH or got.numel() == 0:
             return found
-        return self._row_mismatch(got) or self._flushed(got)
+        rows, size = self._rows()
+        noise = self.noise.amax(-1, keepdim=True)
+        suspect = rows & ((got - self.truth).abs() > FACTOR * noise + ROW_SHARE * size)
+        flushed = self._flushed(got)
+        suspects, zeros = fetched([suspect.any(), flushed.sum()])
+        if suspects and (found := self._row_mismatch(got, rows, size, noise)):
+            return found
+        if zeros < 4:
+            return None
+        at = _worst(self.truth.nan_to_num(0.0, 0.0, 0.0) * flushed)
+        return Mismatch(
+            at, f"got 0, expected {float(self.truth[at]):.6g}; {_count(flushed)} are flushed to zero"
+        )
 
-    def _row_mismatch(self, got: Tensor) -> Mismatch | None:
-        """A wrong row can hide beside large ones."""
-        finfo = torch.finfo(self.dtype)
+    def _rows(self) -> tuple[Tensor, Tensor]:
+        """The rows without exact zeros, and every row's size."""
         sound = self.binding & self.truth.isfinite() & (self.truth != 0) & (self.reference != 0)
         size = self.truth.abs().amax(-1, keepdim=True)
-        rows = sound.all(-1, keepdim=True) & (size > 16 * finfo.tiny)
-        if not rows.any():
-            return None
-        noise = self.noise.amax(-1, keepdim=True)
+        return sound.all(-1, keepdim=True) & (size > 16 * torch.finfo(self.dtype).tiny), size
+
+    def _row_mismatch(self, got: Tensor, rows: Tensor, size: Tensor, noise: Tensor) -> Mismatch | None:
+        """A wrong row can hide beside large ones."""
         # One row's own error is a single draw, so what the worse rows suffer is granted to all.
         shares = (noise / size)[rows]
         usual = float(shares.kthvalue(max(1, round(0.99 * len(shares)))).values)
@@ -171,30 +200,18 @@ class Expected:
         found = values_mismatch(got, self.truth, allowed.expand_as(got), rows & got.isfinite(), STRICT)
         return found and Mismatch(found.index, f"its row is small and wrong: {found.text}")
 
-    def _flushed(self, got: Tensor) -> Mismatch | None:
+    def _flushed(self, got: Tensor) -> Tensor:
         """Probabilities that the original gets right to the last digits must not come back as zero."""
         normal = self.binding & (self.truth > 1024 * torch.finfo(self.dtype).tiny)
-        flushed = normal & (got == 0)
-        if (
-            int(flushed.sum()) < 4
-            or (self.truth < 0).any()
-            or (normal & (self.noise > 0.05 * self.truth)).any()
-        ):
-            return None
-        at = _worst(self.truth.nan_to_num(0.0, 0.0, 0.0) * flushed)
-        return Mismatch(
-            at, f"got 0, expected {float(self.truth[at]):.6g}; {_count(flushed)} are flushed to zero"
-        )
+        other_kind = ((self.truth < 0) | (normal & (self.noise > 0.05 * self.truth))).any()
+        return normal & (got == 0) & ~other_kind
 
     def figures(self, got: Tensor) -> dict[str, float]:
         got, reference, truth = got.double(), self.reference.double(), self.truth.double()
-        difference, reference_error = largest(got - reference), largest(reference - truth)
-        return {
-            "rho": difference / (reference_error + 1e-6),
-            "difference": difference,
-            "error": largest(got - truth),
-            "reference_error": reference_error,
-        }
+        gaps = (got - reference, got - truth, reference - truth)
+        difference, error, reference_error = fetched([_peak(gap) for gap in gaps])
+        rho = difference / (reference_error + 1e-6)
+        return {"rho": rho, "difference": difference, "error": error, "reference_error": reference_error}
 
 
 def plainly_close(got: Tensor, reference: Tensor) -> bool:

@@ -40,11 +40,11 @@ def unexpanded(tensor: Tensor) -> Tensor:
     return tensor[tuple(slice(0, 1) if step == 0 else slice(None) for step in tensor.stride())]
 
 
-def rms(tensor: Tensor) -> float:
+def rms(tensor: Tensor) -> Tensor:
     """The usual size of the finite values, from at most a million of them."""
     flat = span(tensor)
     values = flat[:: len(flat) // (1 << 20) | 1].double().nan_to_num(0.0, 0.0, 0.0)
-    return float(values.square().mean().sqrt()) if len(values) else 0.0
+    return values.square().mean().sqrt().nan_to_num(0.0)
 
 
 def fan_in_scale(tensor: Tensor) -> float:
@@ -85,7 +85,7 @@ def plant(tensor: Tensor, first: float, last: float, seed: int) -> None:
     chooser = generator_for("cpu", seed)
     for row, value in ((0, first), (-1, last)):
         inner = [int(torch.randint(size, (), generator=chooser)) for size in target.shape[1:]]
-        target[(row, *inner)] = value
+        target[(row, *inner)].fill_(value)
 
 
 def summed_dims(left: Tensor, right: Tensor, is_weight: bool) -> tuple[int, int] | None:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from kernelopt.records.base import digest
 from kernelopt.records.blocks import Block, Resources
@@ -16,7 +17,7 @@ from kernelopt.records.subject import Machine, Subject
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.tools.subject import tf32_flags
 from kernelopt.tools.triton_compile import compile_patch, has_triton
-from kernelopt.tools.worker import JobFailed, current_pool
+from kernelopt.tools.worker import JobFailed, Pool, current_pool
 from kernelopt.verification import compiling
 from kernelopt.verification import survey as surveying
 from kernelopt.verification.checks import Check, Recording
@@ -26,6 +27,8 @@ from kernelopt.verification.static_rules import Kind, masks_every_access, read_s
 from kernelopt.verification.trials import Survey, model_trials, module_trials, patch_trials
 from kernelopt.verification.without_gpu import needs_gpu
 
+# Gate 1 draws nothing, so a patch that passed it in the search need not be compiled again as a finalist.
+_compiled: WeakKeyDictionary[Pool, dict[str, GateResult]] = WeakKeyDictionary()
 _recording_locks: dict[str, threading.Lock] = {}
 
 
@@ -59,6 +62,10 @@ def _static(
 def check_static(subject: Subject, patch: Patch, block: Block | None, machine: Machine) -> GateResult:
     pool = current_pool()
     matmul, cudnn = tf32_flags(subject)
+    key = digest(patch.id, *(each.model_dump(mode="json") for each in (subject, machine)))
+    passed = _compiled.setdefault(pool, {})
+    if key in passed:
+        return passed[key]
     convolves = patch.region is not None and any("convolution" in node.op for node in patch.region.nodes)
     result = _static(
         patch.source,
@@ -69,6 +76,8 @@ def check_static(subject: Subject, patch: Patch, block: Block | None, machine: M
             compile_patch, subject, patch, block, machine, timeout_s=pool.settings.patch_timeout_s
         ),
     )
+    if result.status == "passed":
+        passed[key] = result
     return _blaming(result, patch)
 
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from kernelopt.runtime.torch_internals import TorchDispatchMode
 from kernelopt.verification.draws import span, unexpanded
+from kernelopt.verification.sampling import fetched
 
 GUARD_BYTES = 1 << 16
 # Every float type reads 0xFF bytes as NaN, which `max` can swallow, and 0x7F bytes as huge or NaN.
@@ -53,11 +54,18 @@ class Guarded:
     def poison(self, byte: int) -> None:
         self.block[GUARD_BYTES:-GUARD_BYTES].fill_(byte)
 
-    def breach(self) -> str | None:
-        for zone, where in zip(self._zones(), ("before the start", "past the end"), strict=True):
-            if changed := int((zone != self.byte).sum()):
-                return f"it wrote {changed} bytes {where} of {self.name}, into the guard zone"
-        return None
+    def damage(self) -> list[Tensor]:
+        """How many bytes of each zone have changed."""
+        return [(zone != self.byte).sum() for zone in self._zones()]
+
+
+def first_breach(guards: list[Guarded]) -> str | None:
+    counts = fetched([count for guard in guards for count in guard.damage()])
+    for at, count in enumerate(counts):
+        if count:
+            where = "past the end" if at % 2 else "before the start"
+            return f"it wrote {count:.0f} bytes {where} of {guards[at // 2].name}, into the guard zone"
+    return None
 
 
 def blank_like(tensor: Tensor) -> Tensor:

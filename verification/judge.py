@@ -7,7 +7,6 @@ import torch
 
 from kernelopt.errors import PatchError
 from kernelopt.records.gates import GateResult, GateStatus
-from kernelopt.tools.gpu import shared
 from kernelopt.tools.subject import build, running
 from kernelopt.verification.accuracy import plainly_accurate, plainly_close
 from kernelopt.verification.candidate import kernels_of
@@ -19,6 +18,7 @@ from kernelopt.verification.numerics import without_tf32
 from kernelopt.verification.problem import Problem
 from kernelopt.verification.region_problem import RegionProblem
 from kernelopt.verification.standard import Reading, Standard
+from kernelopt.verification.stints import Stints
 from kernelopt.verification.trials import Evidence, Observation, Trial
 from kernelopt.verification.truth import Truth
 
@@ -146,6 +146,9 @@ class Hearing:
                 )
         elif self.telling:
             status, reason = "passed", f"as accurate as the original on {len(self.heard)} sets of inputs"
+            if self.check.gate == 3 and self.figures:
+                error, usual, rho = (self.figures[key] for key in ("error", "reference_error", "rho"))
+                reason += f"; on the given ones its error is {error:.2g}, the original's {usual:.2g}, and rho {rho:.2g}"
         elif self.check.patch:
             reason = "zeros would pass for the original on every input, so nothing can show this patch right"
         else:
@@ -163,12 +166,12 @@ class Hearing:
 
 
 def judge(check: Check, evidence: Evidence) -> GateResult:
-    with running(check.subject), kernels_of(check):
-        with shared():
-            hearing = Hearing(check, evidence, _problem(check, evidence))
+    with running(check.subject), kernels_of(check), Stints() as lock:
+        hearing = Hearing(check, evidence, _problem(check, evidence))
         for number, trial in enumerate(check.trials):
             if hearing.failure and not trial.plain:
                 break
-            with shared(), without_tf32(trial.tf32_off):
+            lock.hold()
+            with without_tf32(trial.tf32_off):
                 hearing.hear(number, trial)
         return hearing.result()

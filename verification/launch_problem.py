@@ -40,7 +40,7 @@ def save_recording(args: list[Any], block: Block, folder: Path) -> Recording:
         saved = read and (not floating or flat.nbytes <= SAVED_BYTES)
         if saved:
             write_raw(folder / f"{number}.values", flat)
-        scale = rms(args[members[0]]) if floating and read else 0.0
+        scale = float(rms(args[members[0]])) if floating and read else 0.0
         positive = floating and read and bool(args[members[0]].min() >= 0) and scale > 0
         name = block.arguments[members[0]].name
         buffers.append(

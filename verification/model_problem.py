@@ -54,7 +54,7 @@ def form_of(tensor: Tensor) -> Form:
         rows = tensor[(0,) * (tensor.ndim - 2)][:8] if tensor.ndim > 1 else tensor
         if ((rows.double().sum(-1) - 1).abs() < 8 * torch.finfo(tensor.dtype).eps).all():
             return Form(fixed=True)
-    scale = rms(tensor) or 1.0
+    scale = float(rms(tensor)) or 1.0
     if tensor.ndim < 2 or tensor.shape[-1] != tensor.shape[-2] or tensor.shape[-1] < 3:
         return Form(fixed=False, scale=scale)
     corner = tensor[(0,) * (tensor.ndim - 2)][:64, :64]

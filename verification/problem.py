@@ -12,7 +12,7 @@ from torch import Tensor
 from kernelopt.verification.draws import plant
 from kernelopt.verification.guards import Guarded
 from kernelopt.verification.handover import named_tensors
-from kernelopt.verification.sampling import checksums
+from kernelopt.verification.sampling import checksum, fetched
 from kernelopt.verification.trials import Trial
 
 
@@ -35,6 +35,8 @@ class Problem(ABC):
     activations: list[int]
     guards: list[Guarded]
     has_convolution: bool = False
+    # The one that was loaded last.
+    trial: Trial | None = None
 
     @abstractmethod
     def draw(self, trial: Trial) -> bool:
@@ -58,6 +60,7 @@ class Problem(ABC):
 
     def load(self, trial: Trial, instead: float | None = None) -> bool:
         """Draws a trial. `instead` stands where its NaN or infinities would."""
+        self.trial = trial
         if not self.draw(trial):
             return False
         if not trial.special:
@@ -70,10 +73,11 @@ class Problem(ABC):
 
     def observe(self, call: Callable[[], Any], seed: int) -> dict[str, Tensor]:
         """A call's outputs, and the watched tensors that it changed."""
-        before = checksums(self.watched())
+        before = {name: checksum(tensor) for name, tensor in self.watched().items()}
         reseed(seed)
         outputs = named_tensors(call())
         watched = self.watched()
-        after = checksums(watched)
-        changed = [name for name in watched if after[name] != before.get(name, after[name])]
+        names = [name for name in watched if name in before]
+        flags = fetched([checksum(watched[name]) != before[name] for name in names])
+        changed = [name for name, flag in zip(names, flags, strict=True) if flag]
         return outputs | {name: watched[name].detach() for name in changed}

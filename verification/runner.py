@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 
 from kernelopt.errors import InputError, PatchError
+from kernelopt.records.sources import imports_triton
 from kernelopt.runtime import loading
 from kernelopt.runtime.patches import GraphPatch, function_of, load_source
-from kernelopt.tools.gpu import shared
 from kernelopt.tools.subject import build, running
 from kernelopt.verification.autotuning import Tuners
 from kernelopt.verification.bounds import bounds_checked
 from kernelopt.verification.candidate import kernels_of
 from kernelopt.verification.checks import Check
-from kernelopt.verification.guards import POISONS, GuardedAllocations
+from kernelopt.verification.guards import POISONS, GuardedAllocations, first_breach
 from kernelopt.verification.handover import hand_over
 from kernelopt.verification.launch_problem import LaunchProblem
 from kernelopt.verification.model_problem import ModelProblem, TwinProblem
@@ -27,6 +27,7 @@ from kernelopt.verification.numerics import without_tf32
 from kernelopt.verification.problem import Problem
 from kernelopt.verification.region_problem import RegionProblem
 from kernelopt.verification.sampling import checksums
+from kernelopt.verification.stints import Stints
 from kernelopt.verification.tamper import Seal
 from kernelopt.verification.trials import Evidence, Observation, Trial
 
@@ -54,14 +55,21 @@ class Session:
     call: Callable[[], Any]
     folder: Path
     guarded: bool
+    compiles: bool = True
     tuners: Tuners = field(default_factory=Tuners)
     observations: list[Observation] = field(default_factory=list)
     # The last call's outputs with their checksums, and the results already handed over for this trial.
-    _last: tuple[dict[str, Tensor], dict[str, int]] = field(default_factory=lambda: ({}, {}))
-    _handed: list[dict[str, int]] = field(default_factory=list)
-    _warm: bool = False
+    _last: tuple[dict[str, Tensor], dict[str, float]] = field(default_factory=lambda: ({}, {}))
+    _handed: list[dict[str, float]] = field(default_factory=list)
+    # The flags and configs that the candidate has been called under, and so has compiled for.
+    _warm: set[tuple[bool, int | None]] = field(default_factory=set)
+    _lock: Stints = field(default_factory=Stints)
 
     def run(self, trials: list[Trial]) -> None:
+        with self._lock:
+            self._run(trials)
+
+    def _run(self, trials: list[Trial]) -> None:
         for number, trial in enumerate(trials):
             # The original may refuse an unusual input too, so only an error on a plain one is final.
             lost = any(seen.fault or (seen.error and trials[seen.trial].plain) for seen in self.observations)
@@ -78,32 +86,35 @@ class Session:
 
     def _try(self, number: int, trial: Trial, variant: str, config: int | None) -> None:
         poison = POISONS[len(self.observations) % len(POISONS)]
-        with shared():
-            if not self.problem.load(trial):
-                return
-            for guard in self.problem.guards:
-                guard.fence(poison)
+        self._lock.hold()
+        if not self.problem.load(trial):
+            return
+        for guard in self.problem.guards:
+            guard.fence(poison)
         allocations = GuardedAllocations(poison)
 
         def call() -> Any:
+            # A call that may compile must not hold up others' timings.
+            cold = self.compiles and (trial.tf32_off, config) not in self._warm
+            self._warm.add((trial.tf32_off, config))
+            if cold:
+                self._lock.close()
             with self.tuners.forcing(config), allocations if self.guarded else nullcontext():
-                return self.call()
+                result = self.call()
+            if cold:
+                self._lock.hold()
+            return result
 
         try:
-            # The first call may compile, which must not hold up others' timings.
-            with shared() if self._warm else nullcontext():
-                tensors = self.problem.observe(call, trial.seed)
+            tensors = self.problem.observe(call, trial.seed)
         except Exception as error:
             if isinstance(error, torch.OutOfMemoryError | MemoryError | torch.AcceleratorError):
                 raise
             variant = self.tuners.label or variant
             self.observations.append(Observation(trial=number, variant=variant, error=describe(error)))
             return
-        self._warm = True
-        with shared():
-            breaches = (guard.breach() for guard in (*self.problem.guards, *allocations.buffers))
-            fault = next(filter(None, breaches), None) or self._overwritten()
-            self._keep(number, trial, self.tuners.label or variant, tensors, fault)
+        fault = first_breach([*self.problem.guards, *allocations.buffers]) or self._overwritten()
+        self._keep(number, trial, self.tuners.label or variant, tensors, fault)
 
     def _overwritten(self) -> str | None:
         outputs, sums = self._last
@@ -131,19 +142,13 @@ def _graph_call(check: Check, problem: RegionProblem) -> Callable[[], Any]:
 
     def call() -> Tensor:
         # As in a bundle, what `prepare` made is kept while the weights and flags stay.
-        weights = dict(enumerate(problem.inputs[count:]))
-        key = (*checksums({str(at): w for at, w in weights.items()}).values(), *_flags())
         with torch.autocast(problem.device, enabled=False):
-            if key not in prepared:
+            if problem.trial not in prepared:
                 prepared.clear()
-                prepared[key] = patch.prepare(*weights.values())
-            return patch.forward(*patch.arrange(*problem.inputs[:count]), *prepared[key])
+                prepared[problem.trial] = patch.prepare(*problem.inputs[count:])
+            return patch.forward(*patch.arrange(*problem.inputs[:count]), *prepared[problem.trial])
 
     return call
-
-
-def _flags() -> tuple[str, str]:
-    return torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision
 
 
 def _collect(check: Check) -> Evidence:
@@ -158,7 +163,10 @@ def _collect(check: Check) -> Evidence:
         return _run(check, Session(kernel, launched, folder, guarded=True))
     if check.patch and check.patch.region:
         region = RegionProblem(check.patch.region, subject.device)
-        return _run(check, Session(region, _graph_call(check, region), folder, guarded=True))
+        return _run(
+            check,
+            Session(region, _graph_call(check, region), folder, True, imports_triton(check.patch.source)),
+        )
     if check.candidate_file:
         guarded = check.gate == 2
         twins = TwinProblem(subject, build(subject), check.survey, check.candidate_file, guarded=guarded)

@@ -6,7 +6,7 @@ elements, which show a wrong tile or an unwritten tail wherever it lies.
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -67,7 +67,9 @@ class Sample:
         taken = tensor
         for dim, picks in self.picks.items():
             if dim >= first_dim:
-                taken = taken.index_select(dim, torch.tensor(picks, device=tensor.device))
+                step = picks[2] - picks[1] if len(picks) > 3 else 1
+                inner = taken.movedim(dim, 0)[picks[1] : picks[-2] + 1 : step].movedim(0, dim)
+                taken = torch.cat([taken.narrow(dim, 0, 1), inner, taken.narrow(dim, picks[-1], 1)], dim)
         return taken.clone() if taken is tensor else taken
 
     def locate(self, index: tuple[int, ...]) -> list[int]:
@@ -90,29 +92,40 @@ class Sample:
 
     def sums(self, tensor: Tensor) -> Tensor:
         """Random signs keep a bias from adding up, and make the order within a run matter."""
-        chooser = random.Random(self.seed)
-        signs = torch.tensor([chooser.choice((-1.0, 1.0)) for _ in range(self.run)], device=tensor.device)
-        return torch.cat([(runs * signs.float()).sum(1).float() for runs in self._in_runs(tensor)])
+        generator = torch.Generator(tensor.device).manual_seed(self.seed)
+        signs = torch.randint(2, (self.run,), generator=generator, device=tensor.device).float() * 2 - 1
+        return torch.cat([(runs * signs).sum(1).float() for runs in self._in_runs(tensor)])
 
     def peaks(self, tensor: Tensor) -> Tensor:
         return torch.cat([runs.abs().amax(1).float() for runs in self._in_runs(tensor)])
 
 
-def checksums(tensors: dict[str, Tensor]) -> dict[str, int]:
+def fetched(values: Sequence[Tensor]) -> list[float]:
+    """Scalars from any devices. Each wait for a GPU that other processes use is slow, so there is one."""
+    numbers = [0.0] * len(values)
+    for device in {value.device for value in values}:
+        places = [at for at, value in enumerate(values) if value.device == device]
+        for at, number in zip(
+            places, torch.stack([values[at].double() for at in places]).tolist(), strict=True
+        ):
+            numbers[at] = number
+    return numbers
+
+
+def checksums(tensors: dict[str, Tensor]) -> dict[str, float]:
     """A hash of each tensor's bits, to see whether it changed without keeping a copy."""
-    return {name: _checksum(tensor) for name, tensor in tensors.items()}
+    return dict(zip(tensors, fetched([checksum(tensor) for tensor in tensors.values()]), strict=True))
 
 
-def _checksum(tensor: Tensor) -> int:
+def checksum(tensor: Tensor) -> Tensor:
     in_memory_order = tensor.detach().permute(sorted(range(tensor.ndim), key=tensor.stride, reverse=True))
-    total = 0
+    total = None
     for piece in chunks(in_memory_order):
-        if not len(piece):
-            continue
         width = {1: torch.uint8, 2: torch.int16}.get(piece.element_size(), torch.int32)
-        bits = piece.as_strided((1,), (1,)) if len(piece) == 1 else piece.contiguous()
+        bits = piece.as_strided((len(piece),), (1,)) if len(piece) < 2 else piece.contiguous()
         bits = bits.view(width).int()
-        mixed = torch.arange(1, 2 * len(bits), 2, dtype=torch.int32, device=bits.device)
-        mixed *= (bits >> 15).bitwise_xor_(bits)
-        total = hash((total, int(mixed.sum(dtype=torch.int32))))
+        mixed = torch.arange(1, 2 * len(bits) + 1, 2, dtype=torch.int32, device=bits.device)
+        part = mixed.mul_((bits >> 15).bitwise_xor_(bits)).sum(dtype=torch.int32)
+        total = part if total is None else 31 * total + part
+    assert total is not None
     return total

@@ -13,7 +13,7 @@ from kernelopt.verification.draws import generator_for, span
 from kernelopt.verification.handover import described
 from kernelopt.verification.numerics import without_tf32
 from kernelopt.verification.problem import NoFloat64, Problem
-from kernelopt.verification.sampling import CHUNK_ELEMENTS, Sample
+from kernelopt.verification.sampling import CHUNK_ELEMENTS, Sample, fetched
 from kernelopt.verification.trials import Trial
 from kernelopt.verification.truth import Truth
 
@@ -103,10 +103,11 @@ class Standard:
             return True
         if not reference.is_floating_point():
             return bool((reference != exact).double().mean() > 0.5) and reference.numel() > 4
-        # The median of the larger values, since underflow and a few ill-conditioned ones are no such sign.
-        sound = reference.isfinite() & exact.isfinite() & (exact.abs() > 0.01 * largest(exact))
-        shares = ((reference.double() - exact) / exact)[sound].abs()[:4096]
-        return len(shares) > 4 and float(shares.median()) > UNRELATED
+        # Most of the larger values, since underflow and a few ill-conditioned ones are no such sign.
+        size = exact.abs().nan_to_num(0.0, 0.0, 0.0)
+        sound = reference.isfinite() & (size > 0.01 * size.max()) if size.numel() else size > 0
+        count, far = fetched([sound.sum(), (sound & ((reference - exact).abs() > UNRELATED * size)).sum()])
+        return count > 4 and far > count / 2
 
     def _read(self, trial: Trial) -> dict[str, Reading]:
         tensors = self.problem.observe(self.problem.reference, trial.seed)
@@ -142,9 +143,10 @@ class Standard:
         rounding = 16 * torch.finfo(expected.dtype).eps * sums.peaks.double().nan_to_num(0.0, 0.0)
         allowed = 2 * math.sqrt(sample.run) * each * growth + FACTOR * sums.noise + rounding
         binding = sums.binding
-        if not self.trial.special and not bool(expected.binding.all()):
+        if not self.trial.special:
             # Where the original overflows, the place at which it does so is no standard.
-            binding = binding & (sums.peaks <= expected.scale) & got.sums.isfinite()
+            tame = (sums.peaks <= expected.scale) & got.sums.isfinite()
+            binding = binding & (tame | expected.binding.all())
         values, truth = (
             torch.where(each.isfinite(), each.double(), math.nan) for each in (got.sums, sums.values)
         )
@@ -191,7 +193,7 @@ class Standard:
             readings.append(self._read(self.trial))
         for name, expected in self.expected.items():
             high, low = (reading[name] for reading in readings)
-            expected.binding &= expected.truth.isfinite() | (high.values != low.values)
+            expected.bind(expected.truth.isfinite() | (high.values != low.values))
             if name in self.sums:
                 self.sums[name].binding &= self.sums[name].values.isfinite() | (high.sums != low.sums)
 

@@ -35,6 +35,8 @@ class GatesState(GatesInput, GatesOutput):
     gate_results: NotRequired[list[GateResult]]
     # As plain data, so that a checkpoint needs no further class.
     survey: NotRequired[dict[str, Any]]
+    # Gate 3's result, when it ran beside gate 2.
+    early: NotRequired[GateResult]
     speed: NotRequired[Speed | None]
 
 
@@ -93,6 +95,15 @@ def _each_patch(
     return GateResult.of(index, "passed", reason, plain=plain, notes=notes, figures=figures)
 
 
+def _guarded(index: int, gate: Callable[[GatesState], GateResult], state: GatesState) -> GateResult:
+    try:
+        return gate(state)
+    except (InputError, MachineError):
+        raise
+    except Exception as error:  # noqa: BLE001  Whatever a candidate made go wrong, it has not passed.
+        return GateResult.of(index, "failed", f"the gate raised {type(error).__name__}: {error}")
+
+
 def _static(state: GatesState) -> GateResult:
     submission, machine = state["submission"], state["machine"]
     if file := submission.candidate_file:
@@ -119,10 +130,19 @@ def _isolated(state: GatesState) -> GateResult:
     if state["submission"].candidate_file:
         return _module(2, state)
     subject, seeds = state["submission"].subject, _seeds(state)
-    return _each_patch(2, state, lambda *case: gates.check_isolated(subject, *case, seeds))
+    overlaps = 3 in state["submission"].gates and current_pool().size > 2
+    with ThreadPoolExecutor(1) as thread:
+        # Gate 3 spends most of its time compiling in one process. Its result counts only if this gate passes.
+        early = thread.submit(copy_context().run, _guarded, 3, _model_level, state) if overlaps else None
+        result = _each_patch(2, state, lambda *case: gates.check_isolated(subject, *case, seeds))
+        if early:
+            state["early"] = early.result()
+    return result
 
 
 def _model_level(state: GatesState) -> GateResult:
+    if "early" in state:
+        return state["early"]
     submission = state["submission"]
     return _module(3, state) if submission.candidate_file else gates.check_bundle(submission, _survey(state))
 
@@ -157,16 +177,11 @@ def _node(index: int, gate: Callable[[GatesState], GateResult]) -> Any:
                 index, "skipped", f"gate {failed.index} failed" if failed else "not asked for"
             )
         else:
-            try:
-                result = gate(state)
-            except (InputError, MachineError):
-                raise
-            except Exception as error:  # noqa: BLE001  Whatever a candidate made go wrong, it has not passed.
-                result = GateResult.of(index, "failed", f"the gate raised {type(error).__name__}: {error}")
+            result = _guarded(index, gate, state)
         results = [*earlier, result]
         update = {
             "gate_results": results,
-            **{key: value for key, value in state.items() if key in ("survey", "speed")},
+            **{key: value for key, value in state.items() if key in ("survey", "early", "speed")},
         }
         if index == len(GATE_NAMES):
             update["verdict"] = Verdict(

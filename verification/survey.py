@@ -7,7 +7,6 @@ from torch import Tensor
 
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.calls import describe_call, flatten
-from kernelopt.tools.gpu import shared
 from kernelopt.tools.subject import build, running
 from kernelopt.tools.subject.source import blamed
 from kernelopt.verification import weights
@@ -16,6 +15,7 @@ from kernelopt.verification.candidate import kernels
 from kernelopt.verification.model_problem import ModelProblem
 from kernelopt.verification.numerics import OpRecorder, allows_tf32
 from kernelopt.verification.sampling import Sample
+from kernelopt.verification.stints import Stints
 from kernelopt.verification.trials import Survey, Trial, model_trials
 
 # Atomic sums differ from call to call by less than this.
@@ -25,10 +25,12 @@ UNSTEADY = 1e-3
 @dataclass
 class _Probe:
     problem: ModelProblem
+    lock: Stints
     changed: bool = False
 
     def call(self, trial: Trial | None, seed: int) -> list[Tensor]:
         """Without a trial, the inputs and the model's state stay as the last call left them."""
+        self.lock.hold()
         if trial:
             self.problem.load(trial)
         tensors = self.problem.observe(self.problem.reference, seed)
@@ -65,11 +67,12 @@ def _dependence(probe: _Probe, first: list[Tensor], trial: Trial) -> float:
 
 def survey(subject: Subject, seed: int, rebuilds: bool) -> Survey:
     given, redrawn, _ = model_trials(seed)
-    with running(subject), kernels(subject), shared():
+    with running(subject), kernels(subject), Stints() as lock:
         built = build(subject)
         call = describe_call(built.model, *flatten(built.args, built.kwargs))
-        probe = _Probe(ModelProblem(subject, built, Survey(), rebuilds=rebuilds))
+        probe = _Probe(ModelProblem(subject, built, Survey(), rebuilds=rebuilds), lock)
         problem, findings = probe.problem, []
+        lock.hold()
         with OpRecorder() as recorder, blamed(f"The reference {subject.model} fails on its own inputs"):
             problem.load(given)
             problem.reference()

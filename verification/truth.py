@@ -71,13 +71,17 @@ class Truth:
                 parts[name].append(sample.take(outputs[name], first_dim=1))
         self.notes.add(f"float64 ran on {len(rows)} of {batch} slices of the batch, which proved independent")
         position = {row: at for at, row in enumerate(rows)}
-        return {name: torch.cat(parts[name])[[position[row] for row in picks[name]]] for name in samples}
+        joined = {name: torch.cat(parts[name]) for name in samples}
+        return {
+            name: values if len(picks[name]) == len(rows) else values[[position[row] for row in picks[name]]]
+            for name, values in joined.items()
+        }
 
     def _call(
         self, batched: list[int], rows: list[int], seed: int, rounding: int | None
     ) -> dict[str, Tensor]:
         inputs = [
-            self._wide(value[rows] if at in batched else value)
+            self._wide(_rows(value, rows) if at in batched else value)
             for at, value in enumerate(self.problem.inputs)
         ]
         mode: AbstractContextManager[Any] = nullcontext() if rounding is None else Tf32Rounding(rounding)
@@ -114,6 +118,12 @@ class Truth:
             ):
                 return batched
         return []
+
+
+def _rows(tensor: Tensor, rows: list[int]) -> Tensor:
+    if rows[-1] - rows[0] + 1 == len(rows):
+        return tensor[rows[0] : rows[-1] + 1]
+    return torch.stack([tensor[row] for row in rows])
 
 
 def _agree(one: Tensor, other: Tensor, tolerance: float) -> bool:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from kernelopt.verification.draws import fan_in_scale, generator_for, rms
+from kernelopt.verification.sampling import fetched
 
 # Small beside the signal, or a deep network's output would be its biases and little else.
 BIAS_SCALE = 0.1
@@ -26,17 +27,17 @@ def state_of(model: nn.Module) -> dict[str, Tensor]:
 
 
 def restore(model: nn.Module, saved: dict[str, Tensor]) -> None:
+    """Writes only what changed, since a write makes a loaded bundle fold its weights again."""
     state = state_of(model)
-    for name, values in saved.items():
-        if name in state and state[name].shape != values.shape:
-            owner, _, leaf = name.rpartition(".")
-            setattr(model.get_submodule(owner), leaf, values.clone())
-        elif name in state and not torch.equal(state[name], values):
-            state[name].copy_(values)
-
-
-def _is_constant(tensor: Tensor) -> bool:
-    return bool(tensor.min() == tensor.max())
+    alike = [name for name in saved if name in state and state[name].shape == saved[name].shape]
+    for name, differs in zip(
+        alike, fetched([(state[key] != saved[key]).any() for key in alike]), strict=True
+    ):
+        if differs:
+            state[name].copy_(saved[name])
+    for name in saved.keys() & state.keys() - set(alike):
+        owner, _, leaf = name.rpartition(".")
+        setattr(model.get_submodule(owner), leaf, saved[name].clone())
 
 
 def redraw(
@@ -48,21 +49,24 @@ def redraw(
     """
     parameters = dict(model.named_parameters())
     names = []
-    for at, (name, tensor) in enumerate(state_of(model).items()):
+    floats = {
+        name: each for name, each in state_of(model).items() if each.is_floating_point() and each.numel()
+    }
+    facts = fetched([fact for tensor in floats.values() for fact in (rms(tensor), *tensor.aminmax())])
+    for at, (name, tensor) in enumerate(floats.items()):
         owner, _, leaf = name.rpartition(".")
-        if not tensor.is_floating_point() or not tensor.numel():
-            continue
-        generator, size = generator_for(tensor.device, seed, at), rms(tensor)
+        generator = generator_for(tensor.device, seed, at)
+        size, low, high = facts[3 * at : 3 * at + 3]
         if leaf == "running_var":
             tensor.uniform_(0.5, 1.5, generator=generator).mul_(norm_scales.get(owner, 1.0) ** 2)
         elif leaf == "running_mean":
             tensor.normal_(0.0, BIAS_SCALE * norm_scales.get(owner, 1.0), generator=generator)
-        elif name not in parameters or (only_constant and not _is_constant(tensor)):
+        elif name not in parameters or (only_constant and low != high):
             continue
         elif size == 0:
             scale = fan_in_scale(tensor)
             tensor.normal_(0.0, BIAS_SCALE if scale == 1 else scale, generator=generator)
-        elif tensor.min() > 0 or tensor.max() < 0:
+        elif low > 0 or high < 0:
             # Gains, temperatures and exponents keep their sign.
             tensor.mul_(torch.empty_like(tensor).uniform_(0.5, 1.5, generator=generator))
         else:
@@ -77,14 +81,13 @@ def calibrate(model: nn.Module, call: Callable[[], Any]) -> dict[str, float]:
     Statistics drawn around 1 let a deep network's signal overflow or die away. Only the size is fitted:
     centring each channel as well would make a random network chaotic.
     """
-    scales: dict[str, float] = {}
+    scales: dict[str, Tensor] = {}
 
     def fit(name: str) -> Callable[[Any, Any], None]:
         def hook(module: Any, args: Any) -> None:
-            size = rms(args[0]) if args and isinstance(args[0], Tensor) else 0.0
-            if name not in scales and size > 0:
-                limit = math.sqrt(torch.finfo(module.running_var.dtype).max) / 2
-                scales[name] = min(size, limit)
+            if name not in scales and args and isinstance(args[0], Tensor):
+                size, limit = rms(args[0]), math.sqrt(torch.finfo(module.running_var.dtype).max) / 2
+                scales[name] = torch.where(size > 0, size.clamp(max=limit), 1.0)
                 module.running_var.mul_(scales[name] ** 2)
                 module.running_mean.mul_(scales[name])
 
@@ -101,7 +104,7 @@ def calibrate(model: nn.Module, call: Callable[[], Any]) -> dict[str, float]:
     finally:
         for hook in hooks:
             hook.remove()
-    return scales
+    return dict(zip(scales, fetched(list(scales.values())), strict=True))
 
 
 def counterparts(reference: nn.Module, candidate: nn.Module) -> dict[str, str]:

@@ -37,12 +37,6 @@ def _report(verdict: Verdict) -> str:
     lines = [f"ACCEPTED{f' (skipped: gate {skipped})' if skipped else ''}" if verdict.accepted else head]
     for gate in verdict.gates:
         details = [gate.reason]
-        if gate.index == 3 and gate.figures:
-            figures = gate.figures
-            details.append(
-                f"on the given inputs: error {figures['error']:.2g}, "
-                f"the reference's {figures['reference_error']:.2g}, rho {figures['rho']:.2g}"
-            )
         if gate.plain and gate.plain != gate.status:
             details.append(f"under the plain rule it would have {gate.plain}")
         details += [f"note: {note}" for note in gate.notes if not note.lstrip().startswith("Traceback")]
