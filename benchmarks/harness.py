@@ -60,12 +60,13 @@ def _proposals(rule: ModuleType, case: Case) -> Iterator[tuple[Region, list[Patc
 
 
 def _inputs(region: Region) -> list[torch.Tensor]:
-    """Activations of both signs. Matrices of weights are scaled as a layer's would be; vectors stay
-    positive."""
+    """Values of both signs, with weights scaled by their fan-in. A batch norm's vectors stay positive."""
     inputs = [blank(spec, "cuda") for spec in region.specs]
+    normalizes = any("no_training" in node.op for node in region.nodes)
     for tensor, spec in zip(inputs, region.specs, strict=True):
-        if tensor.is_floating_point() and 0 not in spec.stride and not (spec.weight and tensor.dim() < 2):
-            tensor.normal_(0.0, (spec.numel / spec.shape[0]) ** -0.5 if spec.weight else 1.0)
+        positive = normalizes and spec.weight and tensor.dim() < 2
+        if tensor.is_floating_point() and tensor.dim() and 0 not in spec.stride and not positive:
+            tensor.normal_(0.0, max(*spec.shape, spec.numel / spec.shape[0]) ** -0.5 if spec.weight else 1.0)
     return inputs
 
 

@@ -1,6 +1,6 @@
 """The pieces that every graph rule puts a patch together from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from kernelopt.records.aten import GETITEM, Cut, GraphIndex, Node, TensorSpec
 from kernelopt.records.patch import Patch
@@ -47,7 +47,7 @@ def as_tuple(names: Iterable[str]) -> str:
     return "(" + " ".join(f"{name}," for name in names) + ")"
 
 
-def configs_source(configs: Iterable[Config]) -> str:
+def configs_source(configs: Iterable[Mapping[str, object]]) -> str:
     return "CONFIGS = [\n" + "".join(f"    {line},\n" for line in dict.fromkeys(map(repr, configs))) + "]\n"
 
 

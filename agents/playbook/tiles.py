@@ -9,19 +9,19 @@ MULTIPROCESSORS = 132
 FLASH_FEATURES = 128
 
 _BYTES_PER_US = 2.8e6
-_LAUNCH_US = 2.0
-_KEYS = ("split", "BM", "BN", "BK", "warps", "stages", "TMA", "sums")
+_LAUNCH_US = 2.5
+_KEYS = ("split", "BM", "BN", "BK", "warps", "stages", "TMA", "sums", "registers")
 # A tiling; how many of its programs share a multiprocessor; microseconds for 64 of k, alone and sharing; and
 # microseconds to start and to finish.
 _TILINGS = (
-    ((1, 128, 128, 64, 8, 3, 1, 1), 1, 1.2, 1.2, 5.0),
-    ((1, 64, 128, 64, 4, 2, 1, 1), 2, 0.9, 1.45, 3.0),
-    ((1, 64, 64, 64, 4, 3, 0, 2), 2, 0.5, 0.85, 3.0),
-    ((0, 128, 128, 64, 8, 3, 0, 0), 1, 1.8, 1.8, 5.5),
-    ((0, 64, 128, 64, 4, 2, 0, 0), 2, 1.1, 1.75, 3.0),
-    ((0, 64, 64, 64, 4, 3, 0, 2), 2, 0.6, 1.0, 3.5),
-    ((0, 64, 32, 64, 4, 4, 0, 2), 2, 0.45, 0.7, 3.5),
-    ((0, 16, 32, 64, 4, 6, 0, 2), 3, 0.35, 0.6, 3.0),
+    ((1, 128, 128, 64, 8, 3, 1, 1, 255), 1, 1.13, 1.13, 4.0),
+    ((1, 64, 128, 64, 4, 2, 1, 1, 255), 2, 0.9, 1.4, 3.5),
+    ((1, 64, 64, 64, 4, 3, 0, 2, 255), 2, 0.42, 0.85, 3.0),
+    ((0, 128, 128, 64, 8, 3, 1, 1, 255), 1, 1.45, 1.45, 6.0),
+    ((0, 64, 128, 64, 4, 2, 1, 1, 255), 2, 1.0, 1.5, 4.0),
+    ((0, 64, 64, 64, 4, 3, 0, 2, 255), 2, 0.6, 1.05, 3.8),
+    ((0, 64, 32, 64, 4, 4, 0, 2, 255), 2, 0.42, 0.7, 3.2),
+    ((0, 16, 32, 64, 4, 6, 0, 2, 255), 3, 0.35, 0.6, 3.0),
 )
 
 
@@ -32,7 +32,10 @@ def _estimates(batch: int, m: int, n: int, k: int, weight: bool) -> Iterator[tup
         split_us = sum(
             _LAUNCH_US + 8 * batch * rows * k / _BYTES_PER_US for rows in ((m,) if weight else (m, n))
         )
-        slower = 1.0 if weight or config["split"] else 1.25
+        slower = 1.0
+        if not (weight or config["split"]):
+            # Splitting both operands leaves no registers for a second sum.
+            config, slower = config | {"TMA": 0, "sums": 0}, 1.4
         memory_us = 4 * batch * (m * k + n * k + m * n) / _BYTES_PER_US
         timed = []
         for shares in {

@@ -7,7 +7,7 @@ from kernelopt.agents.playbook.rules import matmul
 
 
 def tiling(split, tma=0, sums=1, shares=1):
-    sizes = {"BM": 64, "BN": 64, "BK": 64, "warps": 4, "stages": 2}
+    sizes = {"BM": 64, "BN": 64, "BK": 64, "warps": 4, "stages": 2, "registers": 255}
     return {**sizes, "split": split, "TMA": tma, "sums": sums, "shares": shares}
 
 

@@ -1,6 +1,5 @@
 import pytest
 import torch
-import torch.nn.functional as F
 
 from kernelopt.agents.playbook.rules import reductions
 
@@ -13,16 +12,13 @@ def small_sizes(monkeypatch):
 @pytest.mark.parametrize(
     "model",
     [
-        lambda x, y: F.mse_loss(x, y),
-        lambda x, y: F.smooth_l1_loss(x, y, beta=0.5),
-        lambda x, y: F.huber_loss(x, y, reduction="sum", delta=2.0),
-        lambda x, y: F.kl_div(x.abs().log(), y.abs(), reduction="batchmean"),
-        lambda x, y: torch.clamp(1 - x * y[0, 0], min=0).mean(),
-        lambda x, y: x.norm(dim=(0, 2), keepdim=True),
+        lambda x, y: torch.clamp(1 - x * y[0, 0], min=0).mean(1),
+        lambda x, y: (x - y).norm(dim=(0, 1), keepdim=True),
+        lambda x, y: (x - y).abs().max(),
     ],
 )
-def test_losses_and_norms(rig, model):
-    rig.check(rig.patches(reductions, model, *torch.randn(2, 3, 7, 901)), limit=1)
+def test_pointwise_nodes_in_front(rig, model):
+    rig.check(rig.patches(reductions, model, *torch.randn(2, 3, 301, 7)), limit=1)
 
 
 def with_ties_and_specials(x):
@@ -32,19 +28,18 @@ def with_ties_and_specials(x):
     x[1, :, 2] = -torch.inf
 
 
-@pytest.mark.parametrize("strided", [True, False])
 @pytest.mark.parametrize(
-    "model",
+    ("model", "strided"),
     [
-        lambda x: x.sum(1, keepdim=True),
-        lambda x: x.max(1)[0],
-        lambda x: x.min(1)[1],
-        lambda x: x.argmax(1),
-        lambda x: x.logsumexp(1),
+        (lambda x: x.sum(1, keepdim=True), True),
+        (lambda x: x.max(1)[0], True),
+        (lambda x: x.min(1)[1], True),
+        (lambda x: x.argmax(1), False),
+        (lambda x: x.logsumexp(1), True),
+        (lambda x: x.logsumexp(1), False),
     ],
 )
 def test_rows_with_ties_nan_and_infinity(rig, model, strided):
     x = torch.randn(2, 4203, 5) if strided else torch.randn(2, 5, 4203).mT
     patches = rig.patches(reductions, model, x)
-    assert ("'shares': 1" in patches[0].source) != strided
     rig.check(patches, with_ties_and_specials, limit=1)

@@ -77,6 +77,12 @@ def _finish(
 
 
 @triton.jit
+def _size_key(x: tl.tensor) -> tl.tensor:
+    """Integers that order like |x|, but for infinity and NaN, which wrap around to the smallest."""
+    return x.to(tl.uint32, bitcast=True) * 2 + (1 << 24)
+
+
+@triton.jit
 def _falls_short(
     total: tl.tensor, limit: tl.tensor, rows: tl.tensor, columns: tl.tensor, height: tl.tensor,
     width: tl.tensor, ZEROS: tl.constexpr,
@@ -100,6 +106,7 @@ def halves_product(
     a_batches: tl.tensor, b_batches: tl.tensor, M: tl.tensor, N: tl.tensor, K: tl.tensor,
     EPILOGUE: tl.constexpr, KEPT: tl.constexpr, A_SIDE: tl.constexpr, B_SIDE: tl.constexpr, LOW: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr, SUMS: tl.constexpr,
+    ONCE: tl.constexpr,
 ) -> None:  # fmt: skip
     """Bound by the tensor cores when large: four tiles feed three products.
 
@@ -120,65 +127,53 @@ def halves_product(
     first, last = _narrowed(first, last, n0, BN, -B_SIDE)
     a_inverse = 1.0 if Ah is None else tl.load(AInverse + a_batch.to(tl.int64) * M + m, m < M, 0.0)
     b_inverse = 1.0 if Bh is None else tl.load(BInverse + b_batch.to(tl.int64) * N + n, n < N, 0.0)
-    total, cross, other = (
-        tl.zeros((BM, BN), tl.float32),
-        tl.zeros((BM, BN), tl.float32),
-        tl.zeros((BM, BN), tl.float32),
-    )
-    a_peak, b_peak = tl.zeros((BM,), tl.float32), tl.zeros((BN, BK), tl.float16)
+    total = tl.zeros((BM, BN), tl.float32)
+    cross, other = tl.zeros_like(total), tl.zeros_like(total)
+    a_peak, b_peak = tl.zeros((BM, BK), tl.float16), tl.zeros((BN, BK), tl.float16)
     for step in range(first // BK, tl.cdiv(last, BK)):
         k = step * BK
         if Ah is None:
-            a = _loaded(A, a_strides[2], m < M, k, K, BK)
-            a_high, a_low = loose_halves(a)
+            a_high, a_low = loose_halves(_loaded(A, a_strides[2], m < M, k, K, BK))
         else:
             a_high = _halves_tile(Ah, a_batch, m0, M, k, K, BM, BK, TMA)
             if LOW:
                 a_low = _halves_tile(Ah, a_batch + a_batches, m0, M, k, K, BM, BK, TMA)
         if Bh is None:
             b_high, b_low = loose_halves(_loaded(B, b_strides[2], n < N, k, K, BK))
-            a_peak, b_peak = tl.maximum(a_peak, tl.max(tl.abs(a), 1)), tl.maximum(b_peak, tl.abs(b_high))
+            a_peak, b_peak = tl.maximum(a_peak, tl.abs(a_high)), tl.maximum(b_peak, tl.abs(b_high))
         else:
             b_high = _halves_tile(Bh, b_batch, n0, N, k, K, BN, BK, TMA)
             if LOW:
                 b_low = _halves_tile(Bh, b_batch + b_batches, n0, N, k, K, BN, BK, TMA)
         if not LOW:
             total = tl.dot(a_high, b_high.T, total)
-        elif SUMS == 4:
-            cross = tl.dot(a_low, b_high.T, cross)
-            part = tl.dot(a_high, b_high.T)
-            cross = tl.dot(a_high, b_low.T, cross)
-            total = tl.fma(part, 1.0, total)
+        elif ONCE:
+            total = halves_dot(a_high, a_low, b_high.T, b_low.T)
         elif SUMS == 0:
             total += halves_dot(a_high, a_low, b_high.T, b_low.T)
         else:
-            if SUMS == 3:
-                cross = tl.dot(a_low, b_high.T, cross)
-                other = tl.dot(a_high, b_low.T, other)
             part = tl.dot(a_high, b_high.T)
-            if SUMS < 3:
-                cross = tl.dot(a_low, b_high.T, cross)
+            cross = tl.dot(a_low, b_high.T, cross)
             if SUMS == 1:
                 cross = tl.dot(a_high, b_low.T, cross)
-            if SUMS == 2:
+            else:
                 other = tl.dot(a_high, b_low.T, other)
             # Triton would move a plain addition into the product.
             total = tl.fma(part, 1.0, total)
-    if LOW and SUMS > 0:
+    if LOW and SUMS > 0 and not ONCE:
         total += (cross + other if SUMS > 1 else cross) * (1 / 2048)
     # An element's error of 2^-36, times the largest partner that it can have, must vanish in 22 bits of the
     # result.
-    partner = tl.max(a_peak) + tl.max(b_peak).to(tl.float32) if Bh is None else 65536.0
+    partner = (
+        tl.max(a_peak).to(tl.float32) + tl.max(b_peak).to(tl.float32) + 2.0**-14 if Bh is None else 65536.0
+    )
     limit = tl.sqrt(tl.maximum(last - first, 0).to(tl.float32)) * partner / 16384
     rows, columns = (m < M) & (a_inverse != 0), (n < N) & (b_inverse != 0)
     if Ah is None:
         redo = _falls_short(total, limit, rows, columns, M - m0, N - n0, False)
     else:
-        # Scaled rows leave so much room that single results rarely come near the limit. These keys order like
-        # magnitudes, but for infinity and NaN, which wrap around to the smallest.
-        redo = tl.min(total.to(tl.uint32, bitcast=True) * 2 + (1 << 24)) < (
-            magnitude_bits(limit) * 2 + (1 << 24)
-        ).to(tl.uint32)
+        # Scaled rows leave so much room that single results rarely come near the limit.
+        redo = tl.min(_size_key(total)) < _size_key(limit)
         if redo:
             redo = _falls_short(total, limit, rows, columns, M - m0, N - n0, True)
         total *= a_inverse[:, None]
@@ -239,7 +234,7 @@ def matmul(
     halves_product[batch * -(-m // bm) * -(-n // bn), shares](
         a, ah, a_inverse, b, bh, b_inverse, *ending, a.stride(), b.stride(), *batches, m, n, k,
         epilogue if parts is None else no_epilogue, *sides, low, bm, bn, bk, config["TMA"], config["sums"],
-        num_warps=config["warps"], num_stages=config["stages"],
+        k <= bk, maxnreg=config["registers"], num_warps=config["warps"], num_stages=config["stages"],
     )  # fmt: skip
     if parts is not None:
         bn = min(512, 1 << (n - 1).bit_length())

@@ -28,78 +28,94 @@ def resident_rows(
 
 
 @triton.jit
-def _piece(ticket: tl.tensor, PIECES: tl.constexpr, BC: tl.constexpr) -> tuple[tl.tensor, tl.tensor]:
-    return tl.full((1, 1), ticket // PIECES, tl.int32), ticket % PIECES * BC + tl.arange(0, BC)[None, :]
+def _publish(
+    operands: tl.tuple, Pairs: tl.tensor, at: tl.tensor, VALUE: tl.constexpr, KIND: tl.constexpr,
+    ROWS: tl.constexpr, LENGTH: tl.constexpr, BC: tl.constexpr, EVICT: tl.constexpr,
+) -> None:  # fmt: skip
+    """Stores the pair of one piece. Pieces are numbered along each row in turn."""
+    PIECES: tl.constexpr = (LENGTH + BC - 1) // BC
+    row, start = tl.full((1, 1), at // PIECES, tl.int32), at % PIECES * BC
+    column = start + tl.arange(0, BC)[None, :]
+    x, _ = VALUE(operands, row, column, EVICT)
+    first, second = summarize(x, column < LENGTH, tl.minimum(LENGTH - start, BC), KIND)
+    # One 64-bit store needs no fence. Its sign bit, which `second` doesn't use, says that it has arrived.
+    pair = (second.to(tl.int32, bitcast=True) | -0x80000000).to(tl.int64) << 32
+    pair |= first.to(tl.uint32, bitcast=True).to(tl.int64)
+    tl.store(Pairs + at + tl.zeros_like(row), pair, row < ROWS)
+
+
+@triton.jit
+def _complete(
+    Out: tl.tensor, operands: tl.tuple, Pairs: tl.tensor, at: tl.tensor, VALUE: tl.constexpr,
+    RESULT: tl.constexpr, KIND: tl.constexpr, LENGTH: tl.constexpr, BC: tl.constexpr, BP: tl.constexpr,
+    EVICT: tl.constexpr,
+) -> None:  # fmt: skip
+    """Stores the result for one piece, once all of its row's pairs are in."""
+    PIECES: tl.constexpr = (LENGTH + BC - 1) // BC
+    row, column = tl.full((1, 1), at // PIECES, tl.int32), at % PIECES * BC + tl.arange(0, BC)[None, :]
+    _, held = VALUE(operands, row, column, EVICT)
+    piece = tl.arange(0, BP)[None, :]
+    Pairs += at // PIECES * PIECES + piece
+    pairs = tl.load(Pairs, piece < PIECES, -1, volatile=True)
+    while tl.max(pairs) >= 0:
+        pairs = tl.load(Pairs, piece < PIECES, -1, volatile=True)
+    first = pairs.to(tl.int32).to(tl.float32, bitcast=True)
+    second = ((pairs >> 32).to(tl.int32) & 0x7FFFFFFF).to(tl.float32, bitcast=True)
+    first, second = merge(first, second, tl.minimum(LENGTH - piece * BC, BC), LENGTH, KIND)
+    RESULT(Out, operands, row, column, held, first, second, EVICT)
 
 
 @triton.jit
 def streamed_rows(
     Out: tl.tensor, operands: tl.tuple, Pairs: tl.tensor, VALUE: tl.constexpr, RESULT: tl.constexpr,
-    KIND: tl.constexpr, ROWS: tl.constexpr, LENGTH: tl.constexpr, BC: tl.constexpr, LAG: tl.constexpr,
-    BP: tl.constexpr, FINISH: tl.constexpr,
+    KIND: tl.constexpr, ROWS: tl.constexpr, LENGTH: tl.constexpr, BC: tl.constexpr, BP: tl.constexpr,
+    LAG: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Bound by memory: a program summarizes one piece of a row, and finishes one once its row's pairs are all
-    in.
+    """Bound by memory: a program summarizes one piece, then completes the piece LAG before it from L2.
 
-    With a LAG of 0 that is its own piece, still in registers, so a row's programs must fit on the GPU
-    together. Otherwise it is the piece LAG before it, from L2. Tickets give out pieces in the order that
-    programs start.
+    It waits only for programs that took an earlier ticket, which are running or done, so it can't deadlock.
     """
-    PIECES: tl.constexpr = (LENGTH + BC - 1) // BC
-    ticket = tl.atomic_add(Pairs + ROWS * PIECES, 1, sem="relaxed").to(tl.int32)
-    row, column = _piece(ticket, PIECES, BC)
-    x, held = VALUE(operands, row, column, "evict_last" if LAG else "")
-    first, second = summarize(x, column < LENGTH, tl.minimum(LENGTH - ticket % PIECES * BC, BC), KIND)
-    # One 64-bit store needs no fence. Its sign bit, which `second` doesn't use, says that it has arrived.
-    pair = (second.to(tl.int32, bitcast=True) | -0x80000000).to(tl.int64) << 32
-    tl.store(
-        Pairs + ticket + tl.zeros_like(row), pair | first.to(tl.uint32, bitcast=True).to(tl.int64), row < ROWS
-    )
-    if FINISH and ticket >= LAG:
-        if LAG:
-            row, column = _piece(ticket - LAG, PIECES, BC)
-            x, held = VALUE(operands, row, column, "evict_first")
-        piece = tl.arange(0, BP)[None, :]
-        at = Pairs + (ticket - LAG) // PIECES * PIECES + piece
-        pairs = tl.load(at, piece < PIECES, -1, volatile=True)
-        while tl.max(pairs) >= 0:
-            pairs = tl.load(at, piece < PIECES, -1, volatile=True)
-        whole = pairs.to(tl.int32).to(tl.float32, bitcast=True)
-        spread = ((pairs >> 32).to(tl.int32) & 0x7FFFFFFF).to(tl.float32, bitcast=True)
-        whole, spread = merge(whole, spread, tl.minimum(LENGTH - piece * BC, BC), LENGTH, KIND)
-        RESULT(Out, operands, row, column, held, whole, spread, "evict_first" if LAG else "")
+    ticket = tl.atomic_add(Pairs + ROWS * ((LENGTH + BC - 1) // BC), 1, sem="relaxed").to(tl.int32)
+    _publish(operands, Pairs, ticket, VALUE, KIND, ROWS, LENGTH, BC, "evict_last")
+    if ticket >= LAG:
+        _complete(Out, operands, Pairs, ticket - LAG, VALUE, RESULT, KIND, LENGTH, BC, BP, "evict_first")
+
+
+@triton.jit
+def rows_in_two_passes(
+    Out: tl.tensor, operands: tl.tuple, Pairs: tl.tensor, VALUE: tl.constexpr, RESULT: tl.constexpr,
+    KIND: tl.constexpr, ROWS: tl.constexpr, LENGTH: tl.constexpr, BC: tl.constexpr, BP: tl.constexpr,
+    SECOND: tl.constexpr,
+) -> None:  # fmt: skip
+    """Bound by memory, for rows too long for L2. The same piece of all rows runs together, so weights as
+    long as a row are read once, and the second pass starts where the first ended."""
+    program = tl.num_programs(0) - 1 - tl.program_id(0) if SECOND else tl.program_id(0)
+    at = program % ROWS * ((LENGTH + BC - 1) // BC) + program // ROWS
+    if SECOND:
+        _complete(Out, operands, Pairs, at, VALUE, RESULT, KIND, LENGTH, BC, BP, "")
+    else:
+        _publish(operands, Pairs, at, VALUE, KIND, ROWS, LENGTH, BC, "")
 
 
 def normalize(
     out: torch.Tensor, operands: Any, value: Any, result: Any, kind: str, rows: int, length: int,
     config: dict[str, int],
 ) -> torch.Tensor:  # fmt: skip
+    """A config with `BR` keeps whole rows. Otherwise a `lag` of 0 makes two passes."""
     bc, warps = config["BC"], config["warps"]
-    if "lag" not in config:
+    if "BR" in config:
         br = config["BR"]
         resident_rows[(-(-rows // br),)](out, operands, value, result, kind, length, br, bc, num_warps=warps)
         return out
     pieces = -(-length // bc)
-    # A multiprocessor has 2^16 registers. Programs that wait for later ones may take only half of the GPU's.
-    together = 65536 // (32 * warps * config["registers"])
-    fits = (
-        not out.is_cuda
-        or 2 * pieces <= together * torch.cuda.get_device_properties(out.device).multi_processor_count
-    )
-    lag = pieces + config["lag"] if config["lag"] or not fits else 0
     pairs = out.new_zeros(rows * pieces + 1, dtype=torch.int64)
     # With a pair for every thread no two threads read the same one, so they agree on when to stop waiting.
     width = max(32 * warps, 1 << (pieces - 1).bit_length())
-
-    def launch(finish: bool) -> None:
-        streamed_rows[(rows * pieces + lag,)](
-            out, operands, pairs, value, result, kind, rows, length, bc, lag, width, finish, num_warps=warps,
-            maxnreg=config["registers"],
-        )  # fmt: skip
-
-    if not (out.is_cuda or lag):
-        # Triton's interpreter runs programs one after another, so there the pairs need a launch of their own.
-        launch(False)
-        pairs[-1] = 0
-    launch(True)
+    given = (out, operands, pairs, value, result, kind, rows, length, bc, width)
+    if config["lag"]:
+        lag = pieces + config["lag"]
+        streamed_rows[(rows * pieces + lag,)](*given, lag, num_warps=warps, maxnreg=config["registers"])
+    else:
+        for second in (False, True):
+            rows_in_two_passes[(rows * pieces,)](*given, second, num_warps=warps)
     return out

@@ -38,8 +38,7 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
             f"{cut.names[each.name]}.contiguous()" if each else "None" for each in (logits, target, weight)
         ]
         widths = [
-            (min(size, power_of_two(spec.shape[1])), size, warps)
-            for size, warps in ((4096, 4), (4096, 8), (2048, 4))
+            (min(size, power_of_two(spec.shape[1])), size, warps) for size, warps in ((4096, 8), (1024, 4))
         ]
         tail = f"""LAYOUT = "contiguous"
 {configs_source({"BR": size // bc, "BC": bc, "warps": warps} for bc, size, warps in widths)}

@@ -38,8 +38,10 @@ MIN_ELEMENTS = 1 << 21
 # Inductor itself keeps contiguous rows up to this length in registers.
 INDUCTOR_LENGTH = 1024
 RESIDENT_LENGTH = 16384
-# For longer rows: the length of a piece, warps, registers and lag.
-STREAMED = ((8192, 8, 64, 0), (8192, 4, 128, 0), (4096, 4, 64, 0), (16384, 8, 128, 0), (8192, 8, 80, 32))
+# For longer rows: the length of a piece, warps, registers and lag. Rows of several MB overflow L2.
+STREAMED = ((8192, 8, 80, 32), (8192, 8, 80, 8), (4096, 4, 80, 64))
+STREAMED_LENGTH = 1 << 20
+TWO_PASSES = ((8192, 8, 0, 0), (4096, 8, 0, 0), (8192, 8, 128, 8), (8192, 8, 80, 128), (16384, 8, 255, 4))
 MAX_LENGTH = 1 << 23
 
 _SOFTMAX = {
@@ -124,10 +126,11 @@ def _configs(node: Node, norm: _Norm) -> list[Config]:
         return []
     bc = power_of_two(length)
     if runs[0][1] != 1:
-        tiles = [(max(32, 4096 // bc), 4), (max(32, 8192 // bc), 8)] if bc <= 512 else []
+        tiles = [(max(32, 8192 // bc), 8), (max(32, 16384 // bc), 16)] if bc <= 512 else []
         return [{"BR": br, "BC": bc, "warps": max(warps, br * bc // 1024)} for br, warps in tiles]
     if length > RESIDENT_LENGTH:
-        return [dict(zip(("BC", "warps", "registers", "lag"), each, strict=True)) for each in STREAMED]
+        choices = STREAMED if length <= STREAMED_LENGTH else TWO_PASSES
+        return [dict(zip(("BC", "warps", "registers", "lag"), each, strict=True)) for each in choices]
     if length <= INDUCTOR_LENGTH and node.op != _GROUP:
         return []
     br = max(1, 2048 // bc)
@@ -164,7 +167,7 @@ def forward({parameters(cut)}):
     return normalize(out, {functions.arguments(cut)}, row_value, row_result, {norm.kind!r}, {sizes}, CONFIG)
 """
     name = node.op.split(".")[1].replace("native_", "").strip("_").replace("_", " ")
-    description = f"Normalize by {name} over rows of {norm.grid.size('column')} in one read of the input"
+    description = f"Normalize by {name} over rows of {norm.grid.size('column')}"
     return graph_patch(cut, compose("norms", tail=tail), FAMILY, description)
 
 

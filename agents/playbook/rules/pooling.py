@@ -70,16 +70,17 @@ def _configs(axes: list[_Axis], inner: int) -> list[Config]:
         if depth.window * height.span <= MAX_LOADS:
             sizes = [size for size in (256, 512, 1024) if size * depth.window * height.window >= 1024]
             configs += [
-                {"strip": 1, "BLOCK": size // across, "across": across, "warps": 4} for size in sizes[:2]
+                {"strip": 1, "BLOCK": size // across, "across": across, "warps": 4} for size in sizes[:1]
             ]
+        return configs
     overlapping = height.span > height.stride and height.outputs > 1
-    for wanted in (16, 8, 4) if overlapping else (1,):
+    for wanted in (8, 4, 2) if overlapping else (1,):
         strip = -(-height.outputs // -(-height.outputs // wanted))
         loads = ((strip - 1) * height.stride + height.span) * depth.window * width.window
         if loads <= MAX_LOADS:
-            blocks = (512, 1024) if inner > 1 or loads <= 16 else (128, 256)
+            blocks = (256, 512) if loads <= 16 else (512,) if inner > 1 else (128,)
             configs += [{"strip": strip, "BLOCK": block, "across": 1, "warps": 4} for block in blocks]
-    return configs[:5]
+    return configs
 
 
 def _patch(index: GraphIndex, node: Node, picked: Node) -> Patch | None:

@@ -43,11 +43,11 @@ def prepare({weights}):
 
 
 def forward(x0, vector, bias):
-    rows = ((x0 * vector).sum(1) + bias).view({(*shape[:-1], 1)})
+    rows = ((x0 * vector).sum(1) + bias).view({(-1, *shape[1:-1], 1)})
     return rows.{name}({dims}, keepdim={bool(reduction.args.get("keepdim"))})
 """
     description = f"Take the {name} of a linear layer's weights instead of its outputs"
-    return graph_patch(cut, source, FAMILY, description, [linear.product])
+    return graph_patch(cut, source, FAMILY, description, [linear.product], linear.start is linear.product)
 
 
 def _pooling(index: GraphIndex, node: Node) -> list[Node]:
@@ -116,11 +116,10 @@ def _summed_operand(index: GraphIndex, product: Node) -> Patch | None:
 
 
 def forward({parameters(cut)}):
-    return ({whole} * {reduced}.unsqueeze(-2)).sum(-1).view({cut.region.output.shape})
+    return ({whole} * {reduced}.unsqueeze(-2)).sum(-1){f".unsqueeze({dims[0]})" * reduction.args["keepdim"]}
 """
-    return graph_patch(
-        cut, source, FAMILY, f"Take the {name} of an operand instead of the product", [product]
-    )
+    description = f"Take the {name} of an operand instead of the product"
+    return graph_patch(cut, source, FAMILY, description, [product], any_size=True)
 
 
 def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:

@@ -1,4 +1,7 @@
-"""Large sums, means, norms, extremes and elementwise losses, with the pointwise nodes that feed them."""
+"""Large reductions, with the pointwise nodes that feed them.
+
+Inductor's sums along contiguous rows, which include the elementwise losses, already run at their floor.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -29,14 +32,13 @@ MIN_LENGTH = 256
 _OPS = (
     *(f"aten.{name}.default" for name in ("sum", "mean", "logsumexp", "linalg_vector_norm")),
     *(f"aten.{prefix}{end}.default" for prefix in ("", "a", "arg") for end in ("max", "min")),
-    *(f"aten.{name}_loss.default" for name in ("mse", "huber", "smooth_l1")),
     *("aten.sum.dim_IntList", "aten.mean.dim", "aten.max.dim", "aten.min.dim"),
 )
 _INDEX = "second.to(tl.int32, bitcast=True)"
 
 
 class _Reduction(NamedTuple):
-    """`term` is what the kernel reduces, from `{x}` and a loss's `{y}`. `total` makes the result of its
+    """`term` is what the kernel reduces, from `{x}`. `total` makes the result of its
     pair."""
 
     kind: str
@@ -53,30 +55,19 @@ def _reduction(node: Node, picked: Node) -> _Reduction | None:
         return norms.get(args["ord"]) if isinstance(args["ord"], int | float) else None
     if name == "logsumexp":
         return _Reduction("softmax", total='tl.where(first == float("inf"), first, first + tl.log(second))')
-    if name.endswith("loss"):
-        gap, knee = "tl.abs({x} - {y})", float(args.get("beta", args.get("delta", 0.0)))
-        curve = 0.5 / (knee or 1)
-        term = {
-            "mse_loss": "({x} - {y}) * ({x} - {y})",
-            "huber_loss": f"tl.where({gap} < {knee}, 0.5 * {gap} * {gap}, {knee} * ({gap} - {knee / 2}))",
-            "smooth_l1_loss": f"tl.where({gap} < {knee}, {gap} * {gap} * {curve}, {gap} - {knee / 2})",
-        }[name]
-        totals = {1: "first / {length}", 2: "first"}
-        return _Reduction("sum", term, totals[args["reduction"]]) if args["reduction"] else None
     sign = "-" if "min" in name else ""
     return _Reduction("max", sign + "{x}", _INDEX if spec_of(picked).dtype == "int64" else sign + "first")
 
 
-def reduction_configs(rows: int, length: int, along: bool) -> list[Config]:
+def _configs(rows: int, length: int, along: bool) -> list[Config]:
     """`along` says that neighbours in a row are neighbours in memory."""
     if along:
-        widths = [
-            (size, min(bc, power_of_two(length))) for size, bc in ((1024, 1024), (2048, 2048), (4096, 4096))
-        ]
+        widths = [(size, min(bc, power_of_two(length))) for size, bc in ((1024, 1024), (2048, 2048))]
         tiles = [(size // bc, bc, 4 if size < 4096 else 8) for size, bc in widths]
     else:
         heights = [
-            (size, min(br, power_of_two(rows))) for size, br in ((2048, 128), (4096, 512), (2048, 512))
+            (size, min(br, power_of_two(rows)))
+            for size, br in ((2048, 128), (4096, 128), (4096, 4096), (8192, 4096), (4096, 1024))
         ]
         tiles = [(br, size // br, 4 if size < 4096 else 8) for size, br in heights]
     # Several waves of programs make the last, partly filled one matter little.
@@ -101,7 +92,7 @@ def _kept(spec: TensorSpec, dims: list[int], rank: int) -> TensorSpec:
 
 
 def _patch(index: GraphIndex, node: Node, picked: Node, reduction: _Reduction) -> Patch | None:
-    source, target = operand_of(index, node, "self"), index.operand(node, "target")
+    source = operand_of(index, node, "self")
     spec = spec_of(source)
     rank, given = len(spec.shape), node.args.get("dim")
     dims = sorted(dim % rank for dim in ([given] if isinstance(given, int) else given or range(rank)))
@@ -111,18 +102,18 @@ def _patch(index: GraphIndex, node: Node, picked: Node, reduction: _Reduction) -
     ambiguous = reduction.total == _INDEX and len(dims) > 1
     if ambiguous or not MIN_LENGTH <= length <= 7 << 28 or rows >= 1 << 24:
         return None
-    if target and spec_of(target).shape != spec.shape:
+    along = grid.runs("column", spec)[0][1] == 1
+    if along and reduction.kind == "sum":
         return None
     inside = with_producers(index, [node.name, picked.name])
     cut, functions = index.cut(inside), Functions(index, inside)
     functions.begin("row_value(operands, row, column)")
-    x, y = functions.value(source, grid), functions.value(target, grid) if target else ""
-    functions.line(f"return {reduction.term.format(x=x, y=y)}")
+    functions.line(f"return {reduction.term.format(x=functions.value(source, grid))}")
     functions.begin("row_result(Out, operands, row, first, second)")
     total = reduction.total.format(length=float(length))
     functions.store(total, _kept(spec_of(picked), dims, rank), Grid({"row": grid.axes["row"]}))
     tail = f"""{functions.source()}
-{configs_source(reduction_configs(rows, length, grid.runs("column", spec)[0][1] == 1))}
+{configs_source(_configs(rows, length, along))}
 
 def forward({parameters(cut)}):
     out = {allocation(cut.region.output)}

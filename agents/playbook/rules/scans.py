@@ -53,7 +53,7 @@ def _patch(index: GraphIndex, node: Node, taken: set[str]) -> Patch | None:
     functions.known[end.name] = "scanned"
     functions.store(functions.value(after[-1], grid), spec_of(after[-1]), grid)
     along = spec_of(source).stride[dim] == 1
-    tiles = [(1024, 1024, 4), (2048, 2048, 4), (4096, 4096, 8)] if along else [(512, 8, 2), (2048, 64, 4)]
+    tiles = [(4096, 4096, 8), (1024, 1024, 4)] if along else [(512, 8, 2), (2048, 64, 4)]
     widths = [(size, min(bc, power_of_two(length)), warps) for size, bc, warps in tiles]
     product = "prod" in node.op
     tail = f"""{functions.source()}
