@@ -46,7 +46,8 @@ def run_result():
             "attempts": [
                 {"plan": plan, "round": 1, "gates": [gate]},
                 {"plan": plan, "round": 1, "candidate": "c", "review": {"keep": False, "reason": text}},
-                {"plan": plan, "round": 1, "candidate": "b", "speedup": 1.3},
+                {"plan": plan, "round": 1, "candidate": "b", "speedup": 1.3}
+                | {"variants": [{"patch": "p", "time_us": 20, "original_us": 40}]},
             ],
             "usage": {"calls": 3, "input_tokens": 12_000, "output_tokens": 345, "cost_usd": 0.5},
         }

@@ -38,6 +38,7 @@ def test_a_run_shows_its_verdict_first_and_every_section(page, run_result, tmp_p
     before, after = (page.locator(f"#{side} i").last.bounding_box()["width"] for side in ("before", "after"))
     assert before == pytest.approx(2 * after, abs=1)
     assert page.locator("#roofline circle").is_visible()
+    assert re.search(r"alone 20.0\sµs, the original 40.0\sµs", page.locator("#patches").inner_text())
     assert page.locator(".diff .removed").all_inner_texts() == ["y = 2  # words"]
     assert page.locator(".diff .added .keyword").inner_text() == "return"
     assert re.search("(?s)2 of 3.*gate 2.*reviewer", page.locator("#rejected").inner_text())

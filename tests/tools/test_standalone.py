@@ -58,3 +58,32 @@ def test_a_kernel_is_one_region_whose_retuned_patches_agree_with_it(tmp_path, la
 def test_a_launcher_that_breaks_the_contract_is_refused(tmp_path, body, message):
     with pytest.raises(InputError, match=message):
         build(named(tmp_path, f"{EXAMPLE.replace('def launch', 'def replaced')}\n{body}"))
+
+
+HELION = """
+import helion
+import helion.language as hl
+import torch
+
+batch_size = 64
+
+@helion.kernel(config=helion.Config(block_sizes=[32, 32]))
+def launch(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    out = torch.empty_like(x)
+    for tile in hl.tile(x.size()):
+        out[tile] = x[tile] + y[tile]
+    return out
+
+def get_inputs():
+    return [torch.randn(batch_size, 70), torch.randn(batch_size, 70)]
+"""
+
+
+def test_a_helion_kernel_is_one_region_too(tmp_path, monkeypatch):
+    pytest.importorskip("helion")
+    monkeypatch.setenv("HELION_INTERPRET", "1")
+    built = build(named(tmp_path, HELION))
+    (graph,) = trace_model(built.model, built.args)
+    region = GraphIndex(graph).cut(graph.outputs).region
+    assert "hl.tile" in region.source()
+    torch.testing.assert_close(reference(region)(*built.args), torch.add(*built.args))

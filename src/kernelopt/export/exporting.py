@@ -8,19 +8,15 @@ from kernelopt.configs.loading import resolve
 from kernelopt.errors import InputError, KernelOptError
 from kernelopt.export.writing import Exported, run_once, write_source
 from kernelopt.records.base import Record
-from kernelopt.records.gates import GateResult, Submission
+from kernelopt.records.gates import GateResult
 from kernelopt.records.patch import Patch
 from kernelopt.records.result import RunResult
 from kernelopt.records.subject import Subject
 from kernelopt.report.reading import read_result
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.tools.subject import readable, subject_of
-from kernelopt.tools.worker import JobFailed, Pool
-from kernelopt.verification.checks import Check
-from kernelopt.verification.judge import judge
-from kernelopt.verification.runner import run_candidate
-from kernelopt.verification.survey import survey
-from kernelopt.verification.trials import model_trials
+from kernelopt.tools.worker import JobFailed, Pool, using
+from kernelopt.verification.gates import check_exported
 
 HEADER = "# Exported by KernelOPT"
 
@@ -100,17 +96,8 @@ def _verified(pool: Pool, subject: Subject, draft: Path) -> list[GateResult]:
         raise KernelOptError(
             f"The export would not use the run's patches, so it was not written. {complaints[0]}"
         )
-    # Not through the static rules: the file holds the user's own model and part of our runtime.
-    seed = Submission(subject=subject).seed
-    check = Check(
-        gate=3,
-        folder=tempfile.mkdtemp(dir=pool.scratch),
-        subject=subject,
-        candidate_file=str(draft),
-        trials=model_trials(seed),
-        survey=pool.call(survey, subject, seed, True, trusted=True),
-    )
-    gate = pool.call(judge, check, pool.call(run_candidate, check), trusted=True)
+    with using(pool):
+        gate = check_exported(subject, str(draft))
     if gate.status == "failed":
         raise KernelOptError(f"The export fails gate 3, so it was not written: {gate.reason}")
     return [gate]

@@ -27,6 +27,12 @@ class Bar(NamedTuple):
     kind: str
     floor_us: float | None = None
 
+    @property
+    def halves(self) -> tuple[str, str]:
+        """The name's end, which tells Inductor's kernels apart, stays in sight when its start is cut."""
+        at = -12 if len(self.name) > 24 and self.name.startswith(("triton_", "cpp_")) else len(self.name)
+        return self.name[:at], self.name[at:]
+
 
 class Rejection(NamedTuple):
     attempt: Attempt
@@ -88,7 +94,13 @@ def bars_before(result: RunResult) -> list[Bar]:
 
 
 def bars_after(result: RunResult) -> list[Bar]:
-    return _top([Bar(each.name, each.duration_us, each.launches, "after") for each in result.kernels_after])
+    """A kernel that the baseline launched too keeps its colour."""
+    kinds = {kernel.name: "EXTERN_LIBRARY" for kernel in result.kernels_before}
+    kinds |= {block.symbol: block.kind for block in result.blocks}
+    kernels = result.kernels_after
+    return _top(
+        [Bar(each.name, each.duration_us, each.launches, kinds.get(each.name, "after")) for each in kernels]
+    )
 
 
 def plotted_blocks(result: RunResult) -> list[Block]:
@@ -174,5 +186,6 @@ def write_run_report(result: RunResult, folder: str | Path) -> Path:
         plot=roofline(plotted_blocks(result), result.machine),
         tree=tree_rows(result.tree),
         patches=[(patch, diff(patch.original, patch.source)) for patch in result.patches],
+        alone={each.patch: each for attempt in result.attempts for each in attempt.variants if each.time_us},
         rejections=[found for attempt in result.attempts if (found := rejection(attempt))],
     )
