@@ -108,7 +108,7 @@ def _pooling(index: GraphIndex, source: Node) -> tuple[str, tuple[int, ...], tup
     return kinds[node.op], window, per_axis(args["stride"] or window, count), node
 
 
-def _is_affine(epilogue: Epilogue) -> bool:
+def is_affine(epilogue: Epilogue) -> bool:
     """Whether an average may move in front of it."""
     inside = {epilogue.start.name, *epilogue.names}
     for node in epilogue.nodes:
@@ -122,12 +122,7 @@ def _is_affine(epilogue: Epilogue) -> bool:
 
 def _take_average(index: GraphIndex, found: Aftermath) -> bool:
     pooling = _pooling(index, found.result)
-    if (
-        pooling is None
-        or pooling[0] != "average"
-        or max(pooling[1]) > 8
-        or not _is_affine(found.epilogues[0])
-    ):
+    if pooling is None or pooling[0] != "average" or max(pooling[1]) > 8 or not is_affine(found.epilogues[0]):
         return False
     found.average = pooling[1], pooling[2]
     found.take("average pooling folded into the weights", pooling[3])
@@ -184,16 +179,23 @@ def _take_instance_norm(index: GraphIndex, found: Aftermath, view: Node) -> None
         found.take("instance norm", view, norm, result, back)
 
 
+def covers_positions(node: Node, source: Node) -> bool:
+    """Whether the node is a sum or mean over all of each sample's positions, and perhaps its channels."""
+    if _OVER_CHANNELS.get(node.op) not in ("sum", "mean") or node.args["dtype"]:
+        return False
+    positions = [*range(2, len(spec_of(source).shape))]
+    return _axes(node, source) in (positions, [1, *positions])
+
+
 def _take_reduction(index: GraphIndex, found: Aftermath, whole_row: bool) -> None:
     node = index.only_user(found.result)
     if node is None or node.op not in _OVER_CHANNELS or node.args.get("dtype"):
         return
     kind, axes = _OVER_CHANNELS[node.op], _axes(node, found.result)
     result = only_result(index, node)
-    positions = [*range(2, len(spec_of(found.result).shape))]
     if result and axes == [1] and whole_row:
         found.reduce = kind
         found.take(f"{kind} over channels", *{node.name: node, result.name: result}.values())
-    elif kind in ("sum", "mean") and axes in (positions, [1, *positions]):
+    elif covers_positions(node, found.result):
         found.reduce = "positions"
         found.take(f"{kind} over positions", node)

@@ -72,8 +72,8 @@ def empty(like: torch.Tensor, shape: Sequence[int], channels_last: bool) -> torc
 
 
 def is_wide(x: torch.Tensor) -> bool:
-    """Whether offsets need 64 bits, counting those that a masked tile forms past the end."""
-    return sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True)) >= 2**30
+    """Whether offsets need 64 bits, with room for a last tile that passes the end."""
+    return sum((size - 1) * step for size, step in zip(x.shape, x.stride(), strict=True)) >= 2**31 - 2**20
 
 
 def is_hopper(x: torch.Tensor) -> bool:

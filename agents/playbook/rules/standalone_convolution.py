@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kernelopt.agents.playbook.aftermath import Aftermath, find_aftermath
 from kernelopt.agents.playbook.convolution_patches import Site
 from kernelopt.agents.playbook.convolution_tiles import can_block, variants
-from kernelopt.agents.playbook.layers import find_layers, layout_of
+from kernelopt.agents.playbook.layers import Layer, find_layers, layout_of
 from kernelopt.agents.playbook.proposal import spec_of
 from kernelopt.records.aten import GraphIndex
 from kernelopt.records.patch import Patch
@@ -32,4 +32,11 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
         taken.update(after.names)
         result = None if after.reduce else layout_of(spec_of(after.result))
         sites.append(Site(index, FAMILY, layer, after, "recorded", result or "contiguous"))
-    yield from variants(sites, brief)
+    # Among light layers one layout throughout is better, unless there is more to fuse than an activation.
+    alone = len(layers) == 1 or sum(map(_heft, layers)) >= len(layers)
+    yield from variants([site for site in sites if alone or not site.after.is_pointwise], brief)
+
+
+def _heft(layer: Layer) -> float:
+    """About 1 for a layer that keeps an H100 busy for 50 microseconds, by its bytes or by its arithmetic."""
+    return spec_of(layer.node).numel * max(layer.depth, 512) / 8e9

@@ -1,0 +1,41 @@
+"""A mean or sum over all positions of a convolution, moved in front of it. The input is then read once."""
+
+import math
+from collections.abc import Iterator
+
+from kernelopt.agents.playbook.aftermath import Aftermath, covers_positions, is_affine
+from kernelopt.agents.playbook.compose import compose
+from kernelopt.agents.playbook.convolution_patches import axes_of
+from kernelopt.agents.playbook.epilogue import find_epilogue
+from kernelopt.agents.playbook.layers import find_layers
+from kernelopt.agents.playbook.proposal import graph_patch, parameters, spec_of
+from kernelopt.records.aten import GraphIndex
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Brief
+
+FAMILY = "averaged-convolution"
+APPROACH = "Move a mean or sum over positions in front of the convolution, which then has one position"
+
+
+def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
+    for layer in () if brief.keep_vendor_calls else find_layers(index):
+        between = find_epilogue(index, layer.node, 1, full=False)
+        last = index.only_user(between.result)
+        if last is None or not is_affine(between) or not covers_positions(last, between.result):
+            continue
+        cut = index.cut([layer.node.name, *between.names, last.name])
+        axes = axes_of(layer, Aftermath(layer.node, []))[-len(layer.taps) :]
+        given = ", ".join(
+            cut.names[each.name] if each else "None" for each in (layer.x, layer.weight, layer.bias)
+        )
+        own = cut.names[layer.node.name]
+        count = 1 if last.op == "aten.mean.dim" else math.prod(spec_of(layer.node).shape[2:])
+        lines = [
+            f"{own} = averaged_convolution({given}, AXES, {layer.groups})",
+            *(node.line().partition("  #")[0] for node in cut.region.nodes if node.name != own),
+            f"return {cut.names[last.name]} * {count}",
+        ]
+        head = f'import torch\nLAYOUT = "any"\nAXES = {axes}\ndef forward({parameters(cut)}):'
+        source = compose("averaged_convolution", tail="\n    ".join([head, *lines]))
+        description = f"{layer.label}, {last.op.split('.')[1]} over positions: summed before the weights"
+        yield graph_patch(cut, source, FAMILY, description, [layer.node])
