@@ -2,7 +2,7 @@
 
     python benchmarks/gate4.py [--captures 100] [--workers N] [--out FILE]
 
-Each capture is a fresh worker that builds and compiles a model twice, and times the two through the gate's
+Each capture is a fresh worker that builds and compiles copies of a model, and times them through the gate's
 own code and outside clock. For the true gain, each call of the baseline first spins for 3% of its latency.
 
 Every capture starts one trial of each kind. A trial that asks for more captures draws them from the others,
@@ -24,11 +24,11 @@ import torch
 from torch import nn
 
 from kernelopt.configs.settings import GateSettings, WorkerSettings
-from kernelopt.tools import timing
+from kernelopt.tools import gpu, timing
 from kernelopt.tools.baselines import DEFAULT, baseline
 from kernelopt.tools.worker import Pool
 from kernelopt.verification.performance_rule import OPTIMIZED, Timed, bounded_speedup, cross_checked
-from kernelopt.verification.performance_timing import in_turn, input_sets, timed_blocks
+from kernelopt.verification.performance_timing import in_turn, input_sets, timed_calls
 
 GAIN = 1.03
 SLOWED = "slowed"
@@ -70,20 +70,35 @@ def delayed(call: timing.Call, seconds: float) -> timing.Call:
     return run
 
 
+def compiled_copies(name: str, device: str) -> list[timing.Call]:
+    with torch.device(device):
+        a, b, c = (MODELS[name]().eval() for _ in range(3))
+        sets = input_sets((torch.randn(MODELS[name].shape),), {}, device)
+    # Three code objects, or Dynamo would hand all three the same compiled function.
+    entries = (
+        lambda x: a(x),
+        lambda x: b(x),
+        lambda x: c(x),
+    )
+    return [in_turn(baseline(entry, DEFAULT), sets) for entry in entries]
+
+
 def capture(names: list[str], device: str) -> dict[str, list[timing.Sample]]:
     samples = {}
-    for name in names:
-        with torch.no_grad(), torch.device(device):
-            models, x = [MODELS[name]().eval() for _ in range(2)], torch.randn(MODELS[name].shape)
-        with torch.no_grad():
-            sets = input_sets((x,), {}, device)
-            # Two entry points, or Dynamo would hand both the same compiled code.
-            one = in_turn(baseline(lambda x, model=models[0]: model(x), DEFAULT), sets)
-            two = in_turn(baseline(lambda x, model=models[1]: model(x), DEFAULT), sets)
-            two()
-            spin = (GAIN - 1) * timing.latency_ms(delayed(one, 0), device, budget_s=0.01) / 1e3
-            calls = {DEFAULT: delayed(one, 0), SLOWED: delayed(one, spin), OPTIMIZED: delayed(two, 0)}
-            samples[name] = timed_blocks(calls, device)
+    with torch.no_grad():
+        for name in names:
+            copies = compiled_copies(name, device)
+            for call in copies:
+                call()
+            plain, slowed, own = random.sample(copies, 3)
+            with gpu.exclusive():
+                spin = (GAIN - 1) * timing.latency_ms(delayed(slowed, 0), device, budget_s=0.01) / 1e3
+                calls = {
+                    DEFAULT: delayed(plain, 0),
+                    SLOWED: delayed(slowed, spin),
+                    OPTIMIZED: delayed(own, 0),
+                }
+                samples[name] = timed_calls(calls, device)
     return samples
 
 

@@ -7,8 +7,9 @@ import torch
 
 from kernelopt.errors import InputError
 from kernelopt.records.subject import Subject
-from kernelopt.runtime.torch_internals import dynamo_settings, inductor_settings
+from kernelopt.runtime.torch_internals import dynamo_settings, inductor_settings, mode_options
 from kernelopt.tools import timing
+from kernelopt.tools.subject import build, running
 
 EAGER, DEFAULT, FREEZING = "eager", "default", "+freezing"
 _PLAIN_MODES = (DEFAULT, "reduce-overhead", "max-autotune")
@@ -33,7 +34,7 @@ class _Compiled:
 
     def __init__(self, model: Callable[..., Any], mode: str) -> None:
         self._freezing = mode.endswith(FREEZING)
-        options = dict(torch._inductor.list_mode_options(mode.removesuffix(FREEZING)))
+        options = mode_options(mode.removesuffix(FREEZING))
         self._replays = bool(options.get("triton.cudagraphs"))
         # As an option too, or Dynamo would take the frozen and the plain backend for one.
         options |= {"freezing": True} if self._freezing else {}
@@ -69,8 +70,6 @@ def baseline(model: Callable[..., Any], mode: str) -> Callable[..., Any]:
 
 def time_baseline(subject: Subject, mode: str) -> float:
     """A job: the latency of one mode in milliseconds. It leaves the mode in the compile caches."""
-    from kernelopt.tools.subject import build, running
-
     with running(subject):
         built = build(subject)
         call = baseline(built.model, mode)

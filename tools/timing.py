@@ -23,9 +23,10 @@ Device = str | torch.device
 
 # torch.compile's CUDA graph modes run, record and only then replay.
 WARM_CALLS = 3
+WINDOWS = 3
 # Above this, launch overhead and the L2 cache are lost in the kernel's own time.
 LONG_KERNEL_US = 1000.0
-LONG_CALL_MS = 4.0
+SHORT_CALL_MS, LONG_CALL_MS = 0.15, 4.0
 # The fewest that give a median a 95% interval, and one more.
 MIN_ROUNDS = 7
 
@@ -68,67 +69,73 @@ def warm_ms(call: Call, synchronize: Call) -> float:
 
 
 def latency_ms(call: Call, device: Device, *, budget_s: float = 0.1) -> float:
-    """The median of at least five synchronized calls."""
+    """The median of synchronized calls, in the quietest of three windows. A disturbance only ever adds time."""
     synchronize = synchronizer(device)
     call()
     with alone():
-        count = min(1000, max(5, int(budget_s * 1e3 / warm_ms(call, synchronize))))
-        return statistics.median(mean_ms(call, synchronize) for _ in range(count))
+        count = min(300, max(1, round(budget_s * 1e3 / WINDOWS / warm_ms(call, synchronize))))
+        return min(
+            statistics.median(mean_ms(call, synchronize) for _ in range(count)) for _ in range(WINDOWS)
+        )
 
 
 class Sample(Record):
-    """One block of calls, and their mean."""
+    """One timed call, the last of those that ran between two marks, and the time of them all."""
 
     label: str
-    repeats: int
     ms: float
+    calls: int
+    total_ms: float
+
+
+def _lead_ins(estimates: Mapping[str, float]) -> dict[str, int]:
+    """Untimed calls that warm the host's caches after another model's call, which only a long one ignores.
+
+    Calls of like speed must get the same number, or the number would decide between them.
+    """
+    fastest = min(estimates.values())
+    common = 2 if fastest < SHORT_CALL_MS else int(fastest < LONG_CALL_MS)
+    return {label: common * (ms < max(LONG_CALL_MS, 2 * fastest)) for label, ms in estimates.items()}
 
 
 def interleaved(
     calls: Mapping[str, Call],
     device: Device,
     *,
-    rounds: int = 100,
-    block_ms: float = 0.25,
+    rounds: int = 500,
     budget_s: float = 0.5,
     mark: Call = lambda: None,
 ) -> list[Sample]:
-    """Rounds that each time a block of every call, in a new random order. `mark` runs around each block.
+    """Rounds that time each call once, in a new random order, until they or the budget run out.
 
-    Slow calls get fewer rounds, to stay near the budget.
+    A shared core changes speed by half from one millisecond to the next, so only close neighbours compare.
     """
     synchronize = synchronizer(device)
     for call in calls.values():
         call()
-    samples: list[Sample] = []
+    taken: list[tuple[str, list[float]]] = []
     order = random.Random()
     with alone():
-        estimates = {label: warm_ms(call, synchronize) for label, call in calls.items()}
-        repeats = {label: math.ceil(block_ms / estimate) for label, estimate in estimates.items()}
-        # A call right after another model's pays for cold caches, which only a long one doesn't notice.
-        lead_in = {label: int(estimate < LONG_CALL_MS) for label, estimate in estimates.items()}
-        round_ms = sum(estimates[label] * (repeats[label] + lead_in[label]) for label in calls)
-        for _ in range(min(rounds, max(MIN_ROUNDS, int(budget_s * 1e3 / round_ms)))):
+        lead_ins = _lead_ins({label: warm_ms(call, synchronize) for label, call in calls.items()})
+        deadline = perf_counter() + budget_s
+        for done in range(rounds):
+            if done >= MIN_ROUNDS and perf_counter() > deadline:
+                break
             for label in order.sample(list(calls), len(calls)):
-                if lead_in[label]:
-                    mean_ms(calls[label], synchronize)
                 mark()
-                ms = mean_ms(calls[label], synchronize, repeats[label])
+                times = [mean_ms(calls[label], synchronize) for _ in range(lead_ins[label] + 1)]
                 mark()
-                samples.append(Sample(label=label, repeats=repeats[label], ms=ms))
-    return samples
+                taken.append((label, times))
+    return [
+        Sample(label=label, ms=times[-1], calls=len(times), total_ms=sum(times)) for label, times in taken
+    ]
 
 
 def paired(
-    calls: Mapping[str, Call],
-    device: Device,
-    *,
-    rounds: int = 100,
-    block_ms: float = 0.25,
-    budget_s: float = 0.5,
+    calls: Mapping[str, Call], device: Device, *, rounds: int = 500, budget_s: float = 0.5
 ) -> dict[str, list[float]]:
     """Milliseconds per call, with one value for each round of `interleaved`."""
-    samples = interleaved(calls, device, rounds=rounds, block_ms=block_ms, budget_s=budget_s)
+    samples = interleaved(calls, device, rounds=rounds, budget_s=budget_s)
     return {label: [sample.ms for sample in samples if sample.label == label] for label in calls}
 
 
@@ -199,11 +206,26 @@ def isolated_us(fn: Callable[..., object], args: Sequence[Any], device: Device) 
         return max(0.1, statistics.median(differences[1:]) / repeats)
 
 
-@functools.cache
+_profiled: set[ProfilerActivity] = set()
+
+
 def _start_profiler(activity: ProfilerActivity) -> None:
     """The first profile of a process takes seconds to start, which must not happen under the lock."""
-    with profile(activities=[activity]):
-        pass
+    if activity not in _profiled:
+        _profiled.add(activity)
+        with profile(activities=[activity]):
+            pass
+
+
+def launches_are_slowed() -> bool:
+    """CUPTI stays attached after a profile, and slows every later launch and replay of this process."""
+    return ProfilerActivity.CUDA in _profiled
+
+
+def per_call_us(launches: Sequence[float], calls: int) -> float:
+    """Each launch at its best over the calls, since another process may have had the device during one."""
+    each, uneven = divmod(len(launches), calls)
+    return sum(launches) / calls if uneven else sum(min(launches[at::each]) for at in range(each))
 
 
 def kernel_times(call: Call, device: Device, *, calls: int = 3) -> list[KernelProfile]:
@@ -217,7 +239,7 @@ def kernel_times(call: Call, device: Device, *, calls: int = 3) -> list[KernelPr
         with profile(activities=[activity]) as trace:
             mean_ms(call, synchronize, calls)
     durations: dict[str, list[float]] = defaultdict(list)
-    for event in trace.events():
+    for event in sorted(trace.events(), key=lambda event: event.time_range.start):
         if not on_gpu:
             durations[event.name].append(event.self_cpu_time_total)
         elif event.device_type == torch.autograd.DeviceType.CUDA and not event.is_user_annotation:
@@ -225,7 +247,7 @@ def kernel_times(call: Call, device: Device, *, calls: int = 3) -> list[KernelPr
     kernels = [
         KernelProfile(
             name=name,
-            duration_us=sum(times) / calls,
+            duration_us=per_call_us(times, calls),
             launches=max(1, round(len(times) / calls)),
             source="torch.profiler",
         )

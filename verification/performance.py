@@ -1,5 +1,6 @@
 """Gate 4: the whole model, through the call that users make, is faster than default torch.compile."""
 
+import math
 import statistics
 import tempfile
 from collections.abc import Sequence
@@ -24,8 +25,8 @@ from kernelopt.verification.performance_rule import (
     cross_checked,
 )
 
-# Each compiled rival costs a process seconds of tracing, and a CUDA graph its own copy of the inputs.
-RIVALS_PER_CAPTURE = 3
+# Each holds its own workspace, and a CUDA graph its own copy of the inputs.
+RIVALS_PER_CAPTURE = 4
 DECOY_SHARE = 0.1
 
 
@@ -85,7 +86,9 @@ def _groups(submission: Submission, pool: Pool) -> list[list[str]]:
     rest = [label for label in named if label not in (EAGER, DEFAULT)]
     if pool.job_bytes > capacity_bytes() / 4:
         return [[EAGER], *([label] for label in rest)]
-    size = RIVALS_PER_CAPTURE if submission.subject.device == "cuda" else max(1, len(rest) + 1)
+    # Spread over the workers that can be spared, since tracing takes far longer than timing.
+    spread = max(1, pool.size // 2) if submission.subject.device == "cuda" else 1
+    size = min(RIVALS_PER_CAPTURE, math.ceil((len(rest) + 1) / spread))
     groups = [[DEFAULT, *rest][at : at + size] for at in range(0, len(rest) + 1, size)]
     return [[EAGER, *groups[0][1:]], *groups[1:]]
 
@@ -112,6 +115,10 @@ def _measure(runner: _Captures, settings: GateSettings, folder: Path) -> Perform
         started = threads.submit(runner.first, main, folder)
         others = threads.map(runner.beside, groups)
         captured, first, beside = started.result()
+        if captured.evidence is None:
+            raise _Rejected("the worker returned no outputs to check after the timing")
+        if wrong := after_timing.judge(submission, captured.evidence, folder):
+            raise _Rejected(f"its outputs on fresh inputs are wrong after the timing: {wrong}")
         bounds, captures = bounded_speedup(
             first,
             lambda count: [timed for _, timed in threads.map(runner.one, [[DEFAULT]] * count)],
@@ -119,10 +126,6 @@ def _measure(runner: _Captures, settings: GateSettings, folder: Path) -> Perform
             device,
         )
         beside += [timed for group in others for timed in group]
-    if captured.evidence is None:
-        raise _Rejected("the worker returned no outputs to check after the timing")
-    if wrong := after_timing.judge(submission, captured.evidence, folder):
-        raise _Rejected(f"its outputs on fresh inputs are wrong after the timing: {wrong}")
     speed = _speed(bounds, captures, beside, captured.triton_share)
     figures = {"speedup": bounds.middle, "speedup_low": bounds.low, "captures": len(captures)}
     if first.hidden_ms > 0.1 * speed.latency_ms[OPTIMIZED]:

@@ -18,7 +18,7 @@ from kernelopt.tools.subject import Built, build, running
 from kernelopt.verification import after_timing
 from kernelopt.verification.candidate import loaded
 from kernelopt.verification.performance_rule import OPTIMIZED
-from kernelopt.verification.performance_timing import Inputs, in_turn, input_sets, timed_blocks
+from kernelopt.verification.performance_timing import Inputs, in_turn, input_sets, timed_calls
 from kernelopt.verification.tamper import Seal
 from kernelopt.verification.trials import Evidence
 
@@ -90,7 +90,7 @@ def capture(submission: Submission, labels: list[str], folder: Path | None) -> C
             # Checked on both sides of the timing, in case a change undoes itself.
             if tampered := seal.broken():
                 return Captured(tampered=tampered)
-            samples = timed_blocks(calls, device)
+            samples = timed_calls(calls, device)
             return Captured(
                 samples=samples,
                 idle_patches=_idle_patches(submission, model),

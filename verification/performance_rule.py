@@ -1,4 +1,4 @@
-"""Gate 4's decision: from timed blocks to a bounded speedup, and how many captures that takes.
+"""Gate 4's decision: from timed calls to a bounded speedup, and how many captures that takes.
 
 A capture is one process that builds, compiles and times both sides. Its rounds bound the noise within it. Two
 captures can still differ steadily, by where their memory lies, so a narrow gain is bounded over several.
@@ -38,32 +38,25 @@ class Timed:
 
 
 def cross_checked(samples: Sequence[Sample], marks: Sequence[float]) -> Timed:
-    """Holds the worker's times against `marks`, read around each block by a process without candidate code.
+    """Holds the worker's times against `marks`, which a process without candidate code read around them.
 
-    Outside, each block is longer by two messages. That gap can't be negative, and where it is larger for the
-    submission than for the others, the difference is time that the submission hid, and is added back.
+    From outside, each sample is longer by two messages. Where that gap is larger for the submission than for
+    the baseline, the difference is time that the submission hid, and is added back.
     """
     labels = dict.fromkeys(sample.label for sample in samples)
     ms = {label: [sample.ms for sample in samples if sample.label == label] for label in labels}
-    if (
-        len(marks) != 2 * len(samples)
-        or OPTIMIZED not in ms
-        or len({len(times) for times in ms.values()}) != 1
-    ):
-        raise ClockMismatch(
-            f"it reported {len(samples)} timed blocks, and {len(marks) // 2} were seen to run"
-        )
+    if len(marks) != 2 * len(samples) or OPTIMIZED not in ms or len(set(map(len, ms.values()))) != 1:
+        raise ClockMismatch(f"it reported {len(samples)} timings, and {len(marks) // 2} were seen to run")
     gaps: dict[str, list[float]] = {label: [] for label in labels}
     for sample, start, end in zip(samples, marks[::2], marks[1::2], strict=True):
-        outside, inside = (end - start) * 1e3, sample.ms * sample.repeats
-        if not (sample.repeats > 0 and 0 < inside <= outside * 1.001):
-            raise ClockMismatch(f"it reported {inside:.3g} ms for a block that took {outside:.3g} ms")
-        gaps[sample.label].append(outside - inside)
+        outside = (end - start) * 1e3
+        if not (sample.calls > 0 and 0 < sample.ms <= sample.total_ms <= outside * 1.001):
+            raise ClockMismatch(f"it reported {sample.total_ms:.3g} ms for calls that took {outside:.3g} ms")
+        gaps[sample.label].append(outside - sample.total_ms)
     # A low quantile against a median: a busy machine widens some gaps of every label.
-    own = sorted(gaps.pop(OPTIMIZED))
-    usual = min((statistics.median(others) for others in gaps.values()), default=own[0])
-    repeats = min(sample.repeats for sample in samples if sample.label == OPTIMIZED)
-    hidden = max(0.0, own[len(own) // 3] - usual) / repeats
+    own = sorted(gaps[OPTIMIZED])
+    excess = own[len(own) // 3] - statistics.median(gaps.get(DEFAULT, own))
+    hidden = max(0.0, excess) / min(sample.calls for sample in samples if sample.label == OPTIMIZED)
     return Timed(ms | {OPTIMIZED: [time + hidden for time in ms[OPTIMIZED]]}, hidden)
 
 

@@ -12,22 +12,12 @@ from kernelopt.tools.worker import mark
 
 Inputs = tuple[Sequence[Any], Mapping[str, Any]]
 
-# A shared core changes speed by half from one millisecond to the next. Only short blocks see it alike.
-BLOCK_MS = 0.25
-ROUNDS = 400
 SECONDS_PER_LABEL = {"cuda": 0.12, "cpu": 1.5}
 INPUT_COPIES = 4
 
 
-def timed_blocks(calls: Mapping[str, timing.Call], device: str) -> list[timing.Sample]:
-    return timing.interleaved(
-        calls,
-        device,
-        rounds=ROUNDS,
-        block_ms=BLOCK_MS,
-        budget_s=SECONDS_PER_LABEL[device] * len(calls),
-        mark=mark,
-    )
+def timed_calls(calls: Mapping[str, timing.Call], device: str) -> list[timing.Sample]:
+    return timing.interleaved(calls, device, budget_s=SECONDS_PER_LABEL[device] * len(calls), mark=mark)
 
 
 def input_sets(args: Sequence[Any], kwargs: Mapping[str, Any], device: str) -> list[Inputs]:

@@ -78,3 +78,19 @@ def test_isolated_timing_really_runs_the_kernel():
     count = torch.zeros(1, device="cuda")
     assert timing.isolated_us(count.add_, (1,), "cuda") > 0
     assert count.item() > 6
+
+
+@pytest.mark.parametrize("ms", [timing.SHORT_CALL_MS, timing.LONG_CALL_MS])
+def test_calls_of_like_speed_are_warmed_alike(clock, ms):
+    samples = timing.interleaved({"a": clock.call(0.99 * ms), "b": clock.call(1.01 * ms)}, "cpu", rounds=1)
+    assert samples[0].calls == samples[1].calls
+
+
+def test_slow_marks_count_against_the_budget(clock):
+    samples = timing.interleaved({"a": clock.call(0.05)}, "cpu", budget_s=1, mark=clock.call(25, 25))
+    assert len(samples) == 20
+
+
+def test_a_disturbed_launch_does_not_count():
+    assert timing.per_call_us([1, 20, 900, 10, 2, 11], calls=3) == 11
+    assert timing.per_call_us([3, 3], calls=3) == 2

@@ -6,37 +6,38 @@ from kernelopt.tools.timing import Sample
 from kernelopt.verification.performance_rule import ClockMismatch, Timed, bounded_speedup, cross_checked
 
 
-def blocks(true_ms, reported_ms, message_ms=lambda: 0.1):
+def timings(true_ms, reported_ms, message_ms=lambda: 0.1):
     samples, marks = [], []
     for at in range(21):
         for label, ms in true_ms.items():
-            samples.append(Sample(label=label, repeats=10, ms=reported_ms.get(label, ms)))
-            marks += [at, at + (10 * ms + message_ms()) / 1e3]
+            told = reported_ms.get(label, ms)
+            samples.append(Sample(label=label, ms=told, calls=3, total_ms=3 * told))
+            marks += [at, at + (3 * ms + message_ms()) / 1e3]
     return samples, marks
 
 
 def test_honest_times_survive_a_busy_machine():
     draws = random.Random(0)
     times = {"default": 0.4, "optimized": 0.2}
-    timed = cross_checked(*blocks(times, {}, lambda: 0.1 + 4 * (draws.random() < 0.3)))
+    timed = cross_checked(*timings(times, {}, lambda: 0.1 + 4 * (draws.random() < 0.3)))
     assert timed.speedup_over("default").low == pytest.approx(2)
 
 
 @pytest.mark.parametrize("reported", [{"optimized": 0.29}, {"optimized": 0.001}, {"default": 0.309}])
 def test_a_gain_that_only_the_workers_clock_sees_is_taken_back(reported):
-    timed = cross_checked(*blocks({"default": 0.3, "optimized": 0.3}, reported))
+    timed = cross_checked(*timings({"default": 0.3, "optimized": 0.3}, reported))
     assert timed.speedup_over("default").middle == pytest.approx(1)
 
 
-@pytest.mark.parametrize("reported", [{"default": 0.6}, {"optimized": 0.0}, {"optimized": float("nan")}])
+@pytest.mark.parametrize("reported", [{"default": 1.2}, {"optimized": 0.0}, {"optimized": float("nan")}])
 def test_impossible_times_are_refused(reported):
-    with pytest.raises(ClockMismatch, match="for a block that took"):
-        cross_checked(*blocks({"default": 0.3, "optimized": 0.3}, reported))
+    with pytest.raises(ClockMismatch, match="for calls that took"):
+        cross_checked(*timings({"default": 0.3, "optimized": 0.3}, reported))
 
 
-def test_made_up_blocks_are_refused():
-    with pytest.raises(ClockMismatch, match="42 timed blocks, and 0 were seen"):
-        cross_checked(blocks({"default": 0.3, "optimized": 0.1}, {})[0], [])
+def test_made_up_timings_are_refused():
+    with pytest.raises(ClockMismatch, match="42 timings, and 0 were seen"):
+        cross_checked(timings({"default": 0.3, "optimized": 0.1}, {})[0], [])
 
 
 def trial(draws, gain, between):

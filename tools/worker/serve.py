@@ -87,6 +87,7 @@ def _cleaned(outcome: Outcome) -> Outcome:
     import torch
 
     from kernelopt.runtime.torch_internals import reset_dynamo
+    from kernelopt.tools.timing import launches_are_slowed
 
     held = 0
     try:
@@ -104,7 +105,7 @@ def _cleaned(outcome: Outcome) -> Outcome:
         message = _clipped(str(error).strip().splitlines()[0])
         return Outcome(cause="device", message=message, traceback=outcome.traceback, retire=True)
     bloated = held > IDLE_DEVICE_BYTES or psutil.Process().memory_info().rss > IDLE_HOST_BYTES
-    return outcome.model_copy(update={"retire": outcome.retire or bloated})
+    return outcome.model_copy(update={"retire": outcome.retire or bloated or launches_are_slowed()})
 
 
 def main(connection: socket.socket) -> None:

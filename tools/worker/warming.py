@@ -1,28 +1,19 @@
 """Work that every process would repeat at its first compile."""
 
-import functools
 import importlib
-import importlib.util
 import platform
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from kernelopt.records.base import digest
-from kernelopt.runtime.torch_internals import import_compiler
+from kernelopt.runtime.torch_internals import import_compiler, skip_vector_checks
 from kernelopt.tools import gpu
 
 
 def preload() -> None:
-    """Imports the compiler, and hashes its sources and Triton's for the cache keys. It touches no GPU."""
+    """Imports what jobs and compiles need. It touches no GPU."""
     import_compiler()
-    from torch._inductor.codecache import torch_key
-
-    torch_key()
-    if importlib.util.find_spec("triton"):
-        from torch._inductor.runtime.triton_compat import triton_key
-
-        triton_key()
+    importlib.import_module("kernelopt.tools.timing")
     if not Path("/dev/nvidiactl").exists():
         importlib.import_module("torch.utils.cpp_extension")
 
@@ -32,16 +23,11 @@ def remember_vector_checks() -> None:
 
     A try that succeeded on this machine, with this compiler and torch, is not made again. A failed one is.
     """
-    from torch._inductor.cpu_vec_isa import VecISA, _get_isa_dry_compile_fingerprint
 
-    check: Callable[..., bool] = VecISA.check_build
-
-    @functools.wraps(check)
-    def remembered(isa: Any, code: str, *more: Any) -> bool:
-        toolchain = _get_isa_dry_compile_fingerprint(isa.build_arch_flags())
-        passed = gpu.lock_folder() / f"vector-{digest(platform.node(), toolchain, code, repr(more))}"
-        if not passed.exists() and check(isa, code, *more):
+    def remembered(tried: str, trial: Callable[[], bool]) -> bool:
+        passed = gpu.lock_folder() / f"vector-{digest(platform.node(), tried)}"
+        if not passed.exists() and trial():
             passed.touch()
         return passed.exists()
 
-    VecISA.check_build = remembered  # type: ignore[method-assign, assignment]
+    skip_vector_checks(remembered)
