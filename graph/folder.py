@@ -22,6 +22,7 @@ RESULT_FILE = "result.json"
 # What a resumed run may change. The rest decided what has been measured so far.
 _CHANGEABLE = (
     "budget_s",
+    "patches",
     "llm.",
     "workers.",
     "memory.",

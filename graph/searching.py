@@ -20,7 +20,7 @@ from kernelopt.records.roles import (
     ProfilerInput,
     ReviewerInput,
 )
-from kernelopt.records.search import Attempt, Candidate, Draft, Guideline, Plan, Review
+from kernelopt.records.search import Attempt, Candidate, Draft, Guideline, Plan, Review, Target
 from kernelopt.tools.worker import JobFailed
 
 _PROGRESS = 1.01
@@ -30,7 +30,7 @@ _FINAL_ERRORS = (NOT_TIMED, "The coder gave up")
 
 def analyzer(state: State, shop: Workshop) -> Update:
     given = AnalyzerInput(
-        brief=brief(state, shop), best=best_of(state["candidates"]), targets=state["targets"]
+        brief=brief(state, shop), best=best_of(state["candidates"]), targets=_targets(state, shop)
     )
     (answer,) = ask(roles(state, shop).analyze, [given])
     return {"analysis": Analysis(targets=given.targets) if isinstance(answer, BudgetSpent) else answer}
@@ -40,7 +40,7 @@ def profiler(state: State, shop: Workshop) -> Update:
     given = ProfilerInput(
         brief=brief(state, shop),
         best=best_of(state["candidates"]),
-        targets=state["targets"],
+        targets=_targets(state, shop),
         profile=state["profile"],
     )
     (answer,) = ask(roles(state, shop).diagnose, [given])
@@ -264,6 +264,11 @@ def _llm_plans(state: State) -> list[Plan]:
 def _repeated(state: State, shop: Workshop) -> list[str]:
     plans = _llm_plans(state)[state["forgiven"] :] if shop.settings.use.meltdown else []
     return meltdown.repeated(plans, shop.settings.search)
+
+
+def _targets(state: State, shop: Workshop) -> list[Target]:
+    """A resumed run may allow fewer kinds than it surveyed."""
+    return [target for target in state["targets"] if target.kind in shop.settings.patches]
 
 
 def _tries(state: State, plan: Plan) -> list[Attempt]:

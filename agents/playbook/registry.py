@@ -26,6 +26,7 @@ _RULES = (
     "fold_batch_norm",
     "fused_convolution",
     "standalone_convolution",
+    "averaged_convolution",
     "retune_standalone",
     "retune",
     "rewrite_one_pass",
