@@ -1,5 +1,6 @@
 """Gates 1 to 3, as the graph's process calls them. Candidate code runs only in the pool's workers."""
 
+import math
 import re
 import tempfile
 import threading
@@ -26,6 +27,8 @@ from kernelopt.verification.runner import run_candidate
 from kernelopt.verification.static_rules import Kind, masks_every_access, read_source, refusals
 from kernelopt.verification.trials import Survey, model_trials, module_trials, patch_trials
 from kernelopt.verification.without_gpu import needs_gpu
+
+INTERPRETED_ELEMENTS = 1 << 22
 
 # Gate 1 draws nothing, so a patch that passed it in the search need not be compiled again as a finalist.
 _compiled: WeakKeyDictionary[Pool, dict[str, GateResult]] = WeakKeyDictionary()
@@ -178,6 +181,19 @@ def check_module(
         return GateResult.of(gate, "failed", f"not run, since {refused[0]}")
     if skipped := _without_gpu(gate, submission.subject, read_source(submission.candidate_file)):
         return skipped
+    elements = sum(
+        math.prod(leaf.shape) for leaf in (survey.call.leaves if survey.call else ()) if leaf.shape
+    )
+    interpreted = submission.subject.device == "cpu" and imports_triton(
+        read_source(submission.candidate_file)
+    )
+    if interpreted and elements > INTERPRETED_ELEMENTS:
+        return GateResult.of(
+            gate,
+            "skipped",
+            f"its inputs have {elements} elements, and Triton's interpreter is too slow beyond "
+            f"{INTERPRETED_ELEMENTS}: use a GPU, or smaller sizes with --batch-size or --shapes",
+        )
     trials = module_trials(seeds) if gate == 2 else model_trials(submission.seed)
     notes = []
     if tf32_dots and gate == 2:

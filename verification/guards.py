@@ -91,6 +91,9 @@ class GuardedAllocations(TorchDispatchMode):
         like, device = blank_like(made), made.device
         values = made if name in _INITIALIZED else None
         del made
+        if like.nbytes > 1 << 28:
+            # The guarded buffer is a little too large for the block that was just freed.
+            torch.cuda.empty_cache()
         guarded = Guarded(like, device, f"a buffer of shape {list(like.shape)} from torch.{name}")
         if values is None:
             guarded.poison(self.poison)

@@ -148,7 +148,7 @@ class Hearing:
             status, reason = "passed", f"as accurate as the original on {len(self.heard)} sets of inputs"
             if self.check.gate == 3 and self.figures:
                 error, usual, rho = (self.figures[key] for key in ("error", "reference_error", "rho"))
-                reason += f"; on the given ones its error is {error:.2g}, the original's {usual:.2g}, and rho {rho:.2g}"
+                reason += f"; on the given ones: error {error:.2g}, the original's {usual:.2g}, rho {rho:.2g}"
         elif self.check.patch:
             reason = "zeros would pass for the original on every input, so nothing can show this patch right"
         else:

@@ -78,6 +78,7 @@ class ModelProblem(Problem):
         self.activations = [at for at, leaf in enumerate(self.inputs) if isinstance(leaf, Tensor)]
         self.forms = {at: form_of(self.inputs[at]) for at in self.activations}
         self.restrict(survey.ops)
+        self.is_random = any(finding.startswith("random") for finding in survey.proves_nothing)
         self.ignores_state = False
         small = sum(self.inputs[at].nbytes for at in self.activations) <= KEPT_BYTES
         self._given = (

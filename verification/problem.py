@@ -35,6 +35,7 @@ class Problem(ABC):
     activations: list[int]
     guards: list[Guarded]
     has_convolution: bool = False
+    is_random: bool = False
     # The one that was loaded last.
     trial: Trial | None = None
 

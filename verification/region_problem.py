@@ -1,6 +1,7 @@
 """A region of the ATen graph, with the domain of each input read from the ops that use it."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from kernelopt.runtime.regions import reference
 from kernelopt.tools.launches import blank
 from kernelopt.verification.draws import Domain, fan_in_scale, fill, generator_for, summed_dims, unbalance
 from kernelopt.verification.guards import Guarded
+from kernelopt.verification.numerics import Float64
 from kernelopt.verification.problem import Problem
 from kernelopt.verification.trials import Trial
 
@@ -102,6 +104,9 @@ class RegionProblem(Problem):
         self.domains = [domain_of(region, *pair) for pair in zip(region.inputs, self.inputs, strict=True)]
         self.activations = [at for at, spec in enumerate(region.specs) if not spec.weight]
         self.has_convolution = any("convolution" in node.op for node in region.nodes)
+        self.is_random = any(
+            _op(node).startswith(("rand", "bernoulli", "native_dropout")) for node in region.nodes
+        )
 
     def floats(self) -> list[Tensor]:
         free = [self.inputs[at] for at in self.activations if not self.domains[at].positive]
@@ -131,4 +136,5 @@ class RegionProblem(Problem):
         region = self.region
         if inputs and inputs[0].shape != self.inputs[0].shape:
             region = rebatched(region, len(self.inputs[0]), len(inputs[0]))
-        return {"output": reference(region, self.device, torch.float64)(*inputs)}
+        with Float64(getattr(torch, region.output.dtype)) if self.is_random else nullcontext():
+            return {"output": reference(region, self.device, torch.float64)(*inputs)}

@@ -97,12 +97,16 @@ class Standard:
             self.problem.load(trial)
             return {name: reading.values for name, reading in self._read(trial).items()}
 
-    @staticmethod
-    def _unrelated(reference: Tensor, exact: Tensor) -> bool:
+    def _unrelated(self, reference: Tensor, exact: Tensor) -> bool:
         if reference.shape != exact.shape:
             return True
         if not reference.is_floating_point():
             return bool((reference != exact).double().mean() > 0.5) and reference.numel() > 4
+        if self.problem.is_random:
+            # Other random numbers, even in a few places, would pass for an error that anything may have.
+            return largest(reference - exact) > max(0.01, 16 * torch.finfo(reference.dtype).eps) * largest(
+                exact
+            )
         # Most of the larger values, since underflow and a few ill-conditioned ones are no such sign.
         size = exact.abs().nan_to_num(0.0, 0.0, 0.0)
         sound = reference.isfinite() & (size > 0.01 * size.max()) if size.numel() else size > 0

@@ -106,6 +106,10 @@ class _Screen:
             if isinstance(node, ast.Assign) and (path := self._path(node.value)):
                 self.names.setdefault(ast.unparse(node.targets[0]), path)
         self.inner = {id(node.value) for node in self.nodes if isinstance(node, ast.Attribute)}
+        asking = [node for node in self.nodes if isinstance(node, ast.Call) and node.args]
+        self.inner |= {
+            id(node.args[0]) for node in asking if getattr(node.func, "id", "") in ("getattr", "hasattr")
+        }
         self.called = {id(node.func) for node in self.nodes if isinstance(node, ast.Call)}
 
     def _path(self, node: ast.AST) -> str | None:
@@ -132,6 +136,8 @@ class _Screen:
             why = path and forbidden.path_refusal(path, self.kind == "module")
             return why or forbidden.attribute_refusal(node.attr)
         if isinstance(node, ast.Name):
+            if self.names.get(node.id) in ("torch", "numpy", "triton") and id(node) not in self.inner:
+                return f"{node.id} itself may not be passed around: what is done with it could not be read"
             reflects = node.id in ("getattr", "setattr") and id(node) not in self.called
             return f"{node.id} may only be called" if reflects else forbidden.name_refusal(node)
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):

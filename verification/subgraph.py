@@ -13,7 +13,7 @@ from kernelopt.records.blocks import Block
 from kernelopt.records.gates import GATE_NAMES, GateResult, GateStatus, Speed, Submission, Verdict
 from kernelopt.records.patch import Patch
 from kernelopt.records.subject import Machine
-from kernelopt.tools.worker import current_pool
+from kernelopt.tools.worker import JobFailed, current_pool
 from kernelopt.verification import gates
 from kernelopt.verification.static_rules import read_source, refusals
 from kernelopt.verification.survey import survey
@@ -44,7 +44,16 @@ def _survey(state: GatesState) -> Survey:
     if "survey" not in state:
         submission = state["submission"]
         rebuilds = submission.candidate_file is not None
-        found = current_pool().call(survey, submission.subject, submission.seed, rebuilds, trusted=True)
+        try:
+            found = current_pool().call(survey, submission.subject, submission.seed, rebuilds, trusted=True)
+        except JobFailed as failure:
+            if not rebuilds:
+                raise
+            # No candidate has run, so this must not read as a rejection.
+            raise InputError(
+                f"The reference can't be run here: {failure.message}. "
+                "If it is too large, give it smaller sizes with --batch-size or --shapes."
+            ) from failure
         state["survey"] = found.model_dump(mode="json")
     return Survey.model_validate(state["survey"])
 

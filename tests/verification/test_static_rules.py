@@ -35,6 +35,7 @@ ENTRY = "\ndef forward(x):\n    return x\nModelNew = forward\n"
         ("from . import sibling", "import of"),
         ("import torch\ngetattr(torch, 'sa' + 've')", "computed name"),
         ("import torch\ngetattr(torch, 'save')", "file access"),
+        ("import torch\nmodules = [torch]", "passed around"),
         ("reach = getattr", "may only be called"),
         ("import torch\ntorch.cuda.synchronize = print", "patching modules"),
         ("from torch.cuda import Event\nEvent.elapsed_time = print", "patching modules"),

@@ -135,3 +135,18 @@ def test_a_race_between_programs(verdict_on):
         launch = f"y = x.new_zeros(64); total[(256,)](x, y, {safe}); return y"
         verdict = verdict_on("return x.sum(0)", launch, head=head, inputs="torch.rand(256, 64)")
         assert verdict.accepted == safe, verdict.gates
+
+
+def test_inputs_too_large_for_the_interpreter_are_skipped_not_failed(doubled, device):
+    if device == "cuda":
+        pytest.skip("a GPU needs no interpreter")
+    verdict = doubled("torch.rand(2**22 + 1)")
+    assert not verdict.accepted and verdict.gates[1].status == "skipped"
+    assert "--batch-size" in verdict.gates[1].reason
+
+
+@pytest.mark.gpu
+def test_an_illegal_access_costs_only_its_candidate(doubled):
+    verdict = doubled(start="tl.program_id(0).to(tl.int64) * BLOCK - (1 << 40)")
+    assert "illegal" in verdict.gates[1].reason, verdict.gates[1].reason
+    assert doubled().accepted

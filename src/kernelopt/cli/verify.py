@@ -19,6 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--device", choices=["auto", "cpu", "cuda"], help="on the CPU, Triton's interpreter runs the kernels")
     add("--dtype", choices=["float32", "float16", "bfloat16"], help="cast the weights and inputs of both")
     add("--precision", choices=["same", "tf32", "bf16"], help="arithmetic allowed to both (default: same)")
+    add("--batch-size", type=int, metavar="N", help="replaces the files' own batch size")
+    add("--shapes", nargs="+", action="extend", metavar="NAME=N", help="replaces sizes that the files name")
+    add("--sandbox", dest="workers.sandbox", choices=["auto", "on", "off"], help="run workers in bubblewrap")
     add("--seed", type=int, metavar="N", help="seeds weights and inputs (default: 0)")
     add("--config", metavar="FILE", help="settings in YAML, TOML or JSON, such as workers.timeout_s")
 
@@ -57,6 +60,8 @@ def main(arguments: argparse.Namespace) -> int:
                 f"{name} is not a Python file that exists. Give REFERENCE.py, then CANDIDATE.py."
             )
     settings = settings_from(arguments).model_copy(update={"as_built": True})
+    if any(len(sizes) > 1 for sizes in settings.shapes.values()):
+        raise InputError("verify checks one shape at a time: give each name of --shapes a single size.")
 
     from kernelopt.tools.subject import readable, subject_of
     from kernelopt.tools.worker import Pool, using
