@@ -1,6 +1,10 @@
 import dataclasses
+import importlib.util
+import linecache
 import subprocess
 import sys
+import threading
+import types
 
 import numpy as np
 import pytest
@@ -244,21 +248,73 @@ def test_redrawn_inputs_stay_in_their_domain():
     assert redrawn(((torch.zeros(4),), {}))[0][0].any()
 
 
-def test_a_live_model_from_a_notebook_is_built_in_another_process(tmp_path):
-    notebook = {"__name__": "__main__"}
-    exec(MODEL, notebook)
-    model, (x, ids) = notebook["make"]()
-    model.double().head.eval()
-    subject = named(stash(model, [x.double()], {"ids": ids}, tmp_path))
-    assert (subject.as_built, short_name(subject)) == (True, "Model")
-    script = (
-        "import sys, torch; from kernelopt.tools.subject import build; import kernelopt.records.subject as s;"
-        "b = build(s.Subject.model_validate_json(sys.argv[1])); m = b.model;"
-        "assert m.head.weight is m.embed.weight and m.training and not m.head.training;"
-        "torch.save(m(*b.args, **b.kwargs), 'result.pt')"
+NOTEBOOK = """
+@torch.library.custom_op("notebook::twice", mutates_args=())
+def twice(x: torch.Tensor) -> torch.Tensor:
+    return 2 * x
+
+@torch.library.custom_op("notebook::negated", mutates_args=(), device_types="cpu")
+def negated(x: torch.Tensor) -> torch.Tensor:
+    return -x
+
+twice.register_fake(lambda x: torch.empty_like(x))
+
+aten, relu = torch.ops.aten, torch.ops.aten.relu.default
+
+class Outer(nn.Module):
+    def forward(self, x, ids):
+        assert torch.backends.cudnn.enabled
+        return torch.ops.notebook.negated(twice(relu(aten.sin(self.inner(x, ids)))))
+"""
+KERNEL = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def mark(out):
+    tl.store(out, 1.0)
+"""
+WORKER = """
+import sys, torch
+from kernelopt.records.subject import Subject
+from kernelopt.tools.subject import build
+built = build(Subject.model_validate_json(sys.argv[1]))
+build(Subject.model_validate_json(sys.argv[1]))
+inner = built.model.inner
+assert inner.head.weight is inner.embed.weight and inner.training and not inner.head.training
+assert torch.ops.notebook.twice(torch.ones(3, device="meta")).shape == (3,)
+assert built.model.kernel is None or "tl.store(out, 1.0)" in built.model.kernel.src
+torch.save(built.model(*built.args, **built.kwargs), "result.pt")
+"""
+
+
+def test_a_live_model_whose_code_no_worker_can_import_is_built_in_another_process(tmp_path, monkeypatch):
+    by_path = types.ModuleType("loaded_by_path")
+    by_path.__file__ = str(tmp_path / "net.py")
+    monkeypatch.setitem(sys.modules, by_path.__name__, by_path)
+    exec(MODEL, vars(by_path))
+    cell = NOTEBOOK + (KERNEL if importlib.util.find_spec("triton") else "mark = None")
+    monkeypatch.setitem(
+        linecache.cache, "<cell>", (len(cell), None, cell.splitlines(keepends=True), "<cell>")
     )
-    subprocess.run([sys.executable, "-c", script, subject.model_dump_json()], check=True)
+    notebook = {"__name__": "__main__", "torch": torch, "nn": nn}
+    exec(compile(cell, "<cell>", "exec"), notebook)
+    model = notebook["Outer"]()
+    model.inner, (x, ids) = by_path.make()
+    model.kernel = notebook["mark"]
+    model.double().inner.head.eval()
+
+    subject = named(stash(model, [x.double()], {"ids": ids}, tmp_path))
+    assert (subject.as_built, short_name(subject)) == (True, "Outer")
+    subprocess.run([sys.executable, "-c", WORKER, subject.model_dump_json()], check=True)
     assert_equal(torch.load("result.pt"), model(x.double(), ids))
+
+
+def test_a_live_model_that_cannot_be_copied_is_refused(tmp_path):
+    model = nn.Identity()
+    model.lock = threading.Lock()
+    with pytest.raises(InputError, match=r"can't be copied.*lock"):
+        stash(model, [torch.ones(1)], None, tmp_path)
 
 
 def test_timm_models_by_name():

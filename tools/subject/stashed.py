@@ -5,12 +5,10 @@ This is the one pickle that KernelOPT reads. It is the caller's own, and never p
 
 import json
 import sys
-import sysconfig
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import torch
 from torch import nn
 
@@ -18,6 +16,7 @@ from kernelopt.errors import InputError
 from kernelopt.records.base import Record
 from kernelopt.records.subject import Device
 from kernelopt.tools.subject.examples import map_tensors, redrawn, resized, tensors_in
+from kernelopt.tools.subject.pickling import own_custom_ops, own_file, save
 from kernelopt.tools.subject.source import Inputs, Source, blamed
 
 STASH_FORMAT = 1
@@ -45,13 +44,11 @@ def _device_of(tensors: list[torch.Tensor]) -> Device:
     return "cuda" if "cuda" in kinds else "cpu"
 
 
-def _code_folders(model: nn.Module) -> list[str]:
-    installed = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+def _code_folders(module_names: set[str]) -> list[str]:
     folders = set()
-    for name in {kind.__module__ for part in model.modules() for kind in type(part).__mro__}:
-        file = getattr(sys.modules.get(name), "__file__", None)
-        if file and not any(Path(file).is_relative_to(place) for place in installed):
-            path = Path(file).resolve()
+    for name in module_names:
+        if file := own_file(name):
+            path = file.resolve()
             depth = name.count(".") + (path.name == "__init__.py")
             folders.add(str(path.parents[min(depth, len(path.parents) - 1)]))
     return sorted(folders)
@@ -62,17 +59,19 @@ def stash(model: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any] | Non
     if not isinstance(model, nn.Module):
         raise InputError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
     inputs = map_tensors(torch.Tensor.detach, (tuple(args), dict(kwargs or {})))
+    ops = own_custom_ops()
+    homes = {kind.__module__ for part in model.modules() for kind in type(part).__mro__} | set(ops.values())
     note = StashNote(
         name=type(model).__name__,
         device=_device_of([*model.parameters(), *model.buffers(), *tensors_in(inputs)]),
         training=model.training,
         search_path=[str(Path(entry).resolve()) for entry in sys.path],
-        code_folders=_code_folders(model),
+        code_folders=_code_folders(homes),
     )
     place = Path(folder).resolve() / "stash"
     place.mkdir(parents=True, exist_ok=True)
     with blamed("The model can't be copied to a worker. Remove what can't be pickled, or use a model file"):
-        torch.save((model, inputs), place / "model.pt", pickle_module=cloudpickle)
+        save((list(ops), model, inputs), homes, place / "model.pt")
     (place / "stash.json").write_text(note.model_dump_json(indent=2), encoding="utf-8")
     return f"{PREFIX}{place}"
 
@@ -96,7 +95,7 @@ class Stashed(Source):
             return storage.cuda() if location != "cpu" and self.subject.device == "cuda" else storage
 
         with blamed("A worker can't load the model. Its classes must be importable, or defined in __main__"):
-            model, self.examples = torch.load(Path(self.name) / "model.pt", restore, weights_only=False)
+            _, model, self.examples = torch.load(Path(self.name) / "model.pt", restore, weights_only=False)
         return model
 
     def given(self) -> Inputs:
