@@ -43,11 +43,12 @@ def test_layers(rig, layers, states, wanted):
     rig.check(rig.patches(recurrent, Picked(layers, wanted), x, *start), by_fan_in, limit=1)
 
 
-def test_a_nan_with_the_bits_of_an_empty_slot_and_a_huge_state(rig):
+def test_infinity_a_huge_state_and_a_nan_with_the_bits_of_an_empty_slot(rig):
     def spoil(x, h0, *weights):
         by_fan_in(*weights)
         h0.view(torch.int32)[0, 0, 3] = -1
         h0[0, 1] *= 1e6
+        x[0, 2, 4] = torch.inf
 
     patches = rig.patches(recurrent, Picked(nn.GRU(9, 11), 0), torch.randn(2, 17, 9), torch.randn(1, 17, 11))
     rig.check(patches, spoil, limit=1)

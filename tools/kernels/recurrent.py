@@ -68,7 +68,7 @@ def recurrent_steps(
     hidden_high, hidden_low, hidden_inverse = _weights(WHidden + at, live)
     if LAYERS > 1:
         input_high, input_low, input_inverse = _weights(WInput + at, live)
-        bias = tl.load(Bias + cell * 4 * H + gate, gate < 4 * H, 0.0)
+    bias = tl.load(Bias + cell * 4 * H + gate, gate < 4 * H, 0.0)
     # No later state exceeds both 1 and the first one, so one scale a sequence keeps all in float16's range.
     scale, _ = power_scales(magnitude_bits(tl.load(Bound + b, b < batch, 1.0)))
     inverse = 1.0 / scale
@@ -86,7 +86,11 @@ def recurrent_steps(
             below = _arrived(States + (t - 1 - steps) * slot + k[None, :], whole)
             gates = bias + _gate_product(below * scale, input_high, input_low, LOW) * inverse * input_inverse
         h = _arrived(States + (t + 2 * direction) * slot + k[None, :], whole)
-        gates += _gate_product(h * scale, hidden_high, hidden_low, LOW) * inverse * hidden_inverse
+        recalled = _gate_product(h * scale, hidden_high, hidden_low, LOW) * inverse * hidden_inverse
+        if not LSTM:
+            # The zeros that stand in for a missing gate turn infinity into NaN.
+            gates, recalled = tl.where(gate % 4 == 3, bias, gates), tl.where(gate % 4 == 2, 0.0, recalled)
+        gates += recalled
         even, odd = tl.split(gates.reshape(16, BU, 2, 2))
         g0, g2 = tl.split(even)
         g1, g3 = tl.split(odd)

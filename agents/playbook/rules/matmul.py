@@ -109,6 +109,6 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
     taken: set[str] = set()
     for node in reversed(index.find("aten.mm.default", "aten.addmm.default", "aten.bmm.default")):
         # A view's sizes are part of its region, which would then serve one shape only.
-        through_views = not brief.subject.sizes
+        through_views = not brief.several_shapes
         if is_gpu_activation(node, ["float32"]) and (patch := _patch(index, node, taken, through_views)):
             yield patch

@@ -101,7 +101,7 @@ def forward({", ".join([parameters(cut, weights=False), *kept])}, weight, bias, 
 
 def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
     # The views' sizes are part of the region, which would keep the rules for any size from these layers.
-    if brief.subject.sizes.get("seq"):
+    if brief.several_shapes:
         return
     for node in index.find(*(f"aten._scaled_dot_product_{kind}.default" for kind in _KINDS)):
         picked = only_result(index, node)
