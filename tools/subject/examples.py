@@ -71,7 +71,7 @@ def _resized(inputs: Inputs, name: str, size: int) -> Inputs:
         if tensor.dim() <= axis or tensor.shape[axis] != old or old == size:
             return tensor
         picked = tensor.index_select(axis, torch.arange(size, device=tensor.device) % old)
-        slowest_first = sorted(range(tensor.dim()), key=lambda dim: -tensor.stride(dim))
+        slowest_first = sorted(range(tensor.dim()), key=tensor.stride().__getitem__, reverse=True)
         like = torch.empty_permuted(picked.shape, slowest_first, dtype=tensor.dtype, device=tensor.device)
         return like.copy_(picked)
 

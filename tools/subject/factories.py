@@ -33,7 +33,7 @@ def absolute_factory(text: str) -> str:
     if (here / f"{top}.py").is_file() or any((here / top).glob("**/*.py")):
         return f"{module}{ROOT_MARK}{here}:{factory}"
     spec = importlib.util.find_spec(top)
-    places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
+    places = [*(spec.submodule_search_locations or [spec.origin or ""])] if spec else []
     if not places or not places[0]:
         near = suggestion(f"{top}:", ["timm:", "hf:", "kernel:"])
         raise InputError(f"There is no module '{top}' in this folder or among the installed packages.{near}")

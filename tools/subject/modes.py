@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ def tf32_flags(subject: Subject) -> tuple[bool, bool]:
 
 
 def current_tf32_flags() -> tuple[bool, bool]:
-    backends = torch.backends
+    backends: Any = torch.backends
     return backends.cuda.matmul.fp32_precision == "tf32", backends.cudnn.conv.fp32_precision == "tf32"
 
 

@@ -35,7 +35,7 @@ def _importable(module_name: str) -> bool:
     if module_name == "__main__" or module_name not in sys.modules:
         return False
     top = module_name.partition(".")[0]
-    finders = [PathFinder, *(each for each in sys.meta_path if "editable" in repr(each).lower())]
+    finders: list[Any] = [PathFinder, *(each for each in sys.meta_path if "editable" in repr(each).lower())]
     return own_file(module_name) is None or any(finder.find_spec(top, None) for finder in finders)
 
 

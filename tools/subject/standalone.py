@@ -66,7 +66,7 @@ class Standalone(ModelFile):
             raise InputError(
                 f"The inputs of {self.launcher}() in {self.path} must be a list of tensors and numbers."
             )
-        dtype = subject.dtype and getattr(torch, subject.dtype)
+        dtype = getattr(torch, subject.dtype) if subject.dtype else None
         return map_tensors(lambda x: x.to(subject.device, dtype if x.is_floating_point() else None), args)
 
     def _source(self) -> str:

@@ -17,10 +17,11 @@ from kernelopt.runtime.torch_internals import inductor_compile
 
 def describe(inputs: Sequence[Any]) -> tuple[Any, ...]:
     """What must be as it was when the patches were verified."""
+    cudnn: Any = torch.backends.cudnn
     return (
         [(tuple(x.shape), x.stride(), x.dtype, x.device.type) if torch.is_tensor(x) else x for x in inputs],
         torch.backends.cuda.matmul.fp32_precision == "tf32",
-        torch.backends.cudnn.conv.fp32_precision == "tf32",
+        cudnn.conv.fp32_precision == "tf32",
         [torch.get_autocast_dtype(kind) for kind in ("cpu", "cuda") if torch.is_autocast_enabled(kind)],
     )
 

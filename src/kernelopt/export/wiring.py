@@ -44,7 +44,7 @@ def _attributes(model: nn.Module) -> dict[int, str]:
 
 def _observe(built: Built) -> tuple[list[tuple[Traced | None, Sequence[Any], Sequence[Any]]], Any]:
     """Each graph that one call ran, with its inputs and outputs, and the call's result."""
-    runs = []
+    runs: list[tuple[Traced | None, Sequence[Any], Sequence[Any]]] = []
 
     def backend(module: fx.GraphModule, examples: Sequence[Any]) -> Callable[..., Any]:
         traced = try_trace(module, examples)
