@@ -33,6 +33,7 @@ _ARITHMETIC = {
     "rsqrt.default": "1.0 / tl.sqrt_rn({self})",
     "xlogy.Tensor": "tl.where(({self} == 0) & ({other} == {other}), 0.0, {self} * tl.log({other}))",
 }
+_PRODUCTS = ("aten.mm.default", "aten.addmm.default", "aten.bmm.default")
 _IMPORTS = """import torch
 import triton
 import triton.language as tl
@@ -71,13 +72,24 @@ def _private(index: GraphIndex, name: str, names: Collection[str]) -> bool:
     return name not in index.graph.outputs and all(user.name in names for user in users)
 
 
+def _is_product(index: GraphIndex, node: Node) -> bool:
+    if node.op == "aten.view.default":
+        node = index.nodes[node.operands[0]]
+    return node.op in _PRODUCTS
+
+
 def with_producers(index: GraphIndex, names: Iterable[str], taken: Collection[str] = ()) -> set[str]:
-    """These nodes, and the pointwise ones that nothing else reads, which Inductor would have fused."""
-    grown = set(names)
+    """These nodes, and the pointwise ones that nothing else reads, which Inductor would have fused.
+
+    Those that follow a matmul are left to its epilogue, so that both patches can apply.
+    """
+    given = set(names)
+    grown = set(given)
     for node in reversed(index.graph.nodes[: max(index.order[name] for name in grown)]):
         if node.name not in taken and _private(index, node.name, grown) and is_pointwise(index, node):
             grown.add(node.name)
-    return grown
+    read = [index.nodes[name] for added in grown - given for name in index.nodes[added].operands]
+    return given if any(_is_product(index, node) for node in read) else grown
 
 
 def broadcasts(shape: Sequence[int], whole: Sequence[int]) -> bool:

@@ -57,6 +57,12 @@ def test_norms_written_out_and_across_strides(rig, model):
     rig.check(rig.patches(norms, model, torch.randn(3, 5, 301)))
 
 
+def test_a_matmul_keeps_its_epilogue(rig):
+    model = nn.Sequential(nn.Linear(9, 37), nn.GELU(), nn.Softmax(-1))
+    (patch,) = rig.patches(norms, model, torch.randn(2, 3, 9))
+    assert [node.op for node in patch.region.nodes] == ["aten._softmax.default"]
+
+
 def test_a_statistic_that_is_also_returned_is_left_alone(rig):
     def model(x):
         total = x.sum(-1, keepdim=True)

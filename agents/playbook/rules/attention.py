@@ -18,7 +18,7 @@ from kernelopt.records.aten import GraphIndex, Node
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "tensor-core attention"
+FAMILY = "attention"
 APPROACH = "Run float32 attention as float16 high and low products, without storing the scores"
 
 _FUSED = "aten._scaled_dot_product_efficient_attention.default"

@@ -7,7 +7,7 @@ from kernelopt.records.aten import CONSTANT, GETITEM, INPUT, GraphIndex, Node
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "weights computed once"
+FAMILY = "constants"
 APPROACH = "Compute what depends on the weights alone when they change, instead of in every call"
 
 _VIEWS = {"view", "t", "transpose", "permute", "expand", "slice", "select", "squeeze", "unsqueeze", "split"}

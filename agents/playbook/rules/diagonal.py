@@ -8,7 +8,7 @@ from kernelopt.records.aten import GraphIndex
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "diagonal operand"
+FAMILY = "diagonal"
 APPROACH = "Scale the rows or columns of the other operand instead of multiplying by a diagonal matrix"
 
 

@@ -16,7 +16,7 @@ from kernelopt.records.aten import GraphIndex, Node
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "tensor-core encoder layer"
+FAMILY = "encoder"
 APPROACH = "Run a transformer encoder layer's matmuls and attention on tensor cores, with fused epilogues"
 
 _LINEARS = ("qkv_{}", "proj_{}", "ffn_{}_1", "ffn_{}_2")

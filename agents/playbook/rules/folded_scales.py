@@ -8,7 +8,7 @@ from kernelopt.records.aten import GraphIndex
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "folded scales"
+FAMILY = "folded-scales"
 APPROACH = (
     "Fold the affine operations after a linear layer into its weight and bias, and keep the vendor's matmul"
 )

@@ -17,7 +17,7 @@ from kernelopt.records.aten import GraphIndex
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "fused cross-entropy"
+FAMILY = "losses"
 APPROACH = "Take each row's log-sum-exp and its target's logit in one read, then add the rows"
 
 

@@ -17,7 +17,7 @@ from kernelopt.records.aten import GraphIndex, Node
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "tensor-core matmul"
+FAMILY = "matmul"
 APPROACH = (
     "Multiply float16 high and low parts on tensor cores with float32's accuracy, and fuse the epilogue"
 )

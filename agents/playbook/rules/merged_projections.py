@@ -16,7 +16,7 @@ from kernelopt.records.aten import GraphIndex, Node
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "merged projections"
+FAMILY = "merged-projections"
 APPROACH = "Join the weights of attention's three projections, so that one matmul reads their input once"
 
 _KINDS = ("efficient_attention", "flash_attention", "cudnn_attention", "flash_attention_for_cpu")

@@ -30,7 +30,7 @@ from kernelopt.records.aten import GraphIndex, Node
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "single-read norm"
+FAMILY = "norms"
 APPROACH = "Take a row's statistic and normalize it while the row is still in registers or in L2"
 
 # Below this the input stays in L2 anyway, and Inductor's fusion with its neighbours is worth more.

@@ -20,7 +20,7 @@ from kernelopt.records.aten import GraphIndex, Node
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "strip pooling"
+FAMILY = "pooling"
 APPROACH = "Pool each input row once for a strip of outputs, instead of once for every window that covers it"
 
 MIN_ELEMENTS = 1 << 21

@@ -17,7 +17,7 @@ from kernelopt.records.aten import GraphIndex, Node, refs
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "persistent recurrence"
+FAMILY = "recurrent"
 APPROACH = "Run all steps of an LSTM or GRU in one kernel that keeps the weights on the multiprocessors"
 
 # The widest states whose weights fit in shared memory: one matrix for a layer alone, two when stacked.

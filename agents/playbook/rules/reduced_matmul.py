@@ -10,7 +10,7 @@ from kernelopt.records.aten import GraphIndex, Node
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "reduction through matmul"
+FAMILY = "reduced-matmul"
 APPROACH = "Move a sum, a mean or average pooling in front of the matmul that it follows"
 
 _REDUCTIONS = ("aten.sum.dim_IntList", "aten.mean.dim", "aten.sum.default", "aten.mean.default")

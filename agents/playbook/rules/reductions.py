@@ -23,7 +23,7 @@ from kernelopt.records.aten import GraphIndex, Node, TensorSpec
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "streamed reduction"
+FAMILY = "reductions"
 APPROACH = "Reduce with wide loads and enough programs to fill the memory system, merging their results once"
 
 MIN_ELEMENTS = 1 << 24

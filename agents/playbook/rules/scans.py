@@ -17,7 +17,7 @@ from kernelopt.records.aten import GraphIndex, Node
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
-FAMILY = "carried scan"
+FAMILY = "scans"
 APPROACH = "Scan each row in one program with a carry, instead of in pieces that wait for each other"
 
 MIN_ELEMENTS = 1 << 21
