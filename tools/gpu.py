@@ -37,6 +37,10 @@ def lock_folder() -> Path:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise MachineError(f"Can't create {folder}: {error}. Set {LOCK_FOLDER} to a local folder.") from error
+    if folder.stat().st_uid != os.getuid():
+        raise MachineError(
+            f"{folder} belongs to another user. Set {LOCK_FOLDER} to a local folder of your own."
+        )
     return folder
 
 

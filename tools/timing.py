@@ -69,7 +69,7 @@ def warm_ms(call: Call, synchronize: Call) -> float:
 
 
 def latency_ms(call: Call, device: Device, *, budget_s: float = 0.1) -> float:
-    """The median of synchronized calls, in the quietest of three windows. A disturbance only ever adds time."""
+    """The median of synchronized calls, in the quietest of three windows. Noise only ever adds time."""
     synchronize = synchronizer(device)
     call()
     with alone():

@@ -36,7 +36,7 @@ def _inductor_cache() -> Path:
     return Path(tempfile.gettempdir(), f"torchinductor_{user}")
 
 
-def worker_environment() -> dict[str, str]:
+def worker_environment(*, sandboxed: bool = False) -> dict[str, str]:
     passed = {
         name: value
         for name, value in os.environ.items()
@@ -58,4 +58,12 @@ def worker_environment() -> dict[str, str]:
     }
     if search := passed.get("PYTHONPATH"):
         fixed["PYTHONPATH"] = os.pathsep.join(str(Path(part).absolute()) for part in search.split(os.pathsep))
+    if sandboxed:
+        # A cache holds code and pickles, so the user's own compiles must not read what a sandbox wrote.
+        cache = Path((defaults | passed)["TORCHINDUCTOR_CACHE_DIR"], "sandboxed").absolute()
+        fixed |= {
+            "TORCHINDUCTOR_CACHE_DIR": str(cache),
+            "TRITON_CACHE_DIR": str(cache / "triton"),
+            "HF_HUB_OFFLINE": "1",
+        }
     return defaults | passed | fixed

@@ -21,6 +21,7 @@ from kernelopt.configs.settings import WorkerSettings
 from kernelopt.records.base import digest
 from kernelopt.tools.worker import ledger, sandbox
 from kernelopt.tools.worker.environment import cores, worker_environment
+from kernelopt.tools.worker.mounts import module_folders
 from kernelopt.tools.worker.process import Worker, Zygote
 from kernelopt.tools.worker.wire import Job, JobFailed, Outcome, Start, codec, encode
 
@@ -81,13 +82,13 @@ class Pool:
         self.peak_bytes = 0
         # Device memory that each job reserves before it starts.
         self.job_bytes = 0
-        environment = worker_environment()
         folders = (
             [Path(path).absolute() for path in readable],
             [_scratch_root(), *(Path(path).absolute() for path in writable)],
         )
         obstacle = sandbox.require(settings.sandbox)
         self.sandboxed = settings.sandbox != "off" and not obstacle
+        environment = worker_environment(sandboxed=self.sandboxed)
         # For the user: why there is no sandbox.
         self.note = obstacle and f"Generated code ran without a sandbox: {obstacle}."
         # Made anew at each start of a zygote, since the files to hide come and go.
@@ -96,8 +97,7 @@ class Pool:
         self.scratch = Path(tempfile.mkdtemp(dir=_scratch_root()))
         self._start = Start(
             folder=str(Path.cwd()),
-            path=sandbox.module_folders(),
-            environment={"HF_HUB_OFFLINE": "1"} if self.sandboxed else {},
+            path=module_folders(),
             memory_bytes=int(settings.memory_gb * 2**30) if settings.memory_gb else host_bytes // 2,
         )
         self._zygote = _borrow_zygote(prefix, environment)

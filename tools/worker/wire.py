@@ -45,8 +45,8 @@ class Start(Record):
 
     folder: str
     path: list[str]
-    environment: dict[str, str]
     memory_bytes: int
+    environment: dict[str, str] = {}
 
 
 class Job(Record):

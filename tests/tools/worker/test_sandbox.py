@@ -8,7 +8,8 @@ import pytest
 
 from kernelopt.configs.settings import WorkerSettings
 from kernelopt.errors import InputError
-from kernelopt.tools.worker import Pool, sandbox
+from kernelopt.tools.worker import Pool, mounts, sandbox
+from kernelopt.tools.worker.environment import worker_environment
 
 
 def contents(paths: list[Path]) -> list[str | None]:
@@ -54,7 +55,7 @@ def home(tmp_path_factory):
     (home / "link").symlink_to("project")
     venv.create(home / "project/.venv", symlinks=True)
     packages = next((home / "project/.venv").glob("lib/python*/site-packages"))
-    (packages / "outer.pth").write_text("\n".join(sandbox.module_folders()))
+    (packages / "outer.pth").write_text("\n".join(mounts.module_folders()))
     return home
 
 
@@ -90,6 +91,12 @@ def test_a_worker_changes_only_its_own_folders(pool, home):
     assert contents(allowed) == ["written\n"] * 2
     kept = [home / "project/model.py", home / "notes.txt", home / "project/.venv/file"]
     assert contents(kept) == ["project/model.py", "notes.txt", None]
+
+
+def test_a_worker_cannot_write_to_the_users_own_compile_cache(pool):
+    planted = Path(worker_environment()["TORCHINDUCTOR_CACHE_DIR"], f"planted-{os.getpid()}")
+    pool.call(write, [planted])
+    assert not planted.exists()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
