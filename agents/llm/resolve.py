@@ -63,13 +63,20 @@ def profiles_of(block: Block, profile: Profile, patches: list[Patch]) -> list[Ke
 
 
 def plans(
-    given: PlannerInput, view: View, reply: PlannerReply, author: str
+    given: PlannerInput, view: View, reply: PlannerReply, author: str, target_tokens: float
 ) -> tuple[list[Plan] | None, list[str]]:
+    """`target_tokens` is the room that a plan's targets have in the coder's prompt."""
     cut, faults = _regions(reply.regions, view, given.analysis.targets)
     found = []
     for number, idea in enumerate(reply.plans[: given.count], 1):
         try:
-            found.append(_plan(given, idea, cut, author))
+            plan = _plan(given, idea, cut, author)
+            if (size := view.definition_tokens(plan.targets)) > target_tokens:
+                raise Unusable(
+                    f"its targets take {size:,} tokens to show, and llm.prompt_tokens leaves the coder "
+                    f"{target_tokens:,.0f} for them: choose fewer or smaller ones"
+                )
+            found.append(plan)
         except Unusable as error:
             faults.append(f"plan {number}: {error}")
     return (found if found or not faults else None), faults

@@ -1,5 +1,6 @@
 """The five roles: each is a prompt, its tools and a validated reply."""
 
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -32,6 +33,9 @@ from kernelopt.records.roles import (
 from kernelopt.records.search import Candidate, Diagnosis, Draft, Plan, Review, Usage
 
 ExamplesFor = Callable[[CoderInput], list[Patch]]
+# Of the coder's prompt, the most that its targets and an example may take. The contract needs the rest.
+_TARGET_SHARE = 0.7
+_EXAMPLE_SHARE = 0.4
 
 
 def connect(
@@ -148,7 +152,7 @@ class LLMRoles:
                 "planner",
                 self._prompt("planner", given, view),
                 PlannerReply,
-                lambda reply, author: resolve.plans(given, view, reply, author),
+                lambda reply, author: resolve.plans(given, view, reply, author, self._target_tokens(author)),
             )
         )
         return answer.value or []
@@ -156,11 +160,14 @@ class LLMRoles:
     def code(self, given: CoderInput) -> Draft:
         view = self._view(given.brief, given.parent)
         compiling = [compile_tool(given, self.compile_check)] if self.compile_check else []
+        prompt = self._prompt("coder", given, view, self._examples(given, view))
+        # A file has no context limit, so there the targets come on top of the budget.
+        extra = view.definition_tokens(given.plan.targets) if self.models["coder"] == HANDOFF else 0
         answer = self._ask(
             Question(
                 key_of(f"round{given.brief.round}", "coder", given.plan.id, f"try{len(given.tries) + 1}"),
                 "coder",
-                self._prompt("coder", given, view, self._examples(given, view)),
+                lambda budget, tools: prompt(budget + extra, tools),
                 CoderReply,
                 lambda reply, author: resolve.draft(given, reply, author),
                 [*compiling, *inductor_tools(view)],
@@ -200,6 +207,11 @@ class LLMRoles:
         free = [step.model_copy(update={"cost_usd": 0.0}) for step in exchange.steps]
         return self.transcripts.write(exchange.updated(steps=free))
 
+    def _target_tokens(self, author: str) -> float:
+        """A replay has no coder's model, and goes by who wrote the plan."""
+        by_file = (self.models["coder"] or author).startswith(HANDOFF)
+        return math.inf if by_file else _TARGET_SHARE * self.settings.llm.prompt_tokens
+
     def _view(self, brief: Brief, candidate: Candidate) -> View:
         return View(brief, candidate, self.settings.search.variants)
 
@@ -217,5 +229,5 @@ class LLMRoles:
         found = {(patch.family, patch.author): patch for patch in [*same, *offered]}
         rival = max(view.overlapping(given.plan.targets), key=lambda patch: len(patch.source), default=None)
         others = [patch for patch in reversed(found.values()) if not rival or patch.family != rival.family]
-        limit = 0.4 * self.settings.llm.prompt_tokens
+        limit = _EXAMPLE_SHARE * self.settings.llm.prompt_tokens
         return [patch for patch in [rival, *others] if patch and estimate_tokens(patch.source) <= limit]

@@ -8,7 +8,7 @@ from statistics import mode
 
 from kernelopt.agents.llm.listing import Listing
 from kernelopt.agents.targets import above_floor_us, kernel_targets
-from kernelopt.prompts.render import microseconds, short_name
+from kernelopt.prompts.render import estimate_tokens, microseconds, short_name
 from kernelopt.records.aten import Region
 from kernelopt.records.blocks import Argument, Block, KernelProfile, Profile
 from kernelopt.records.matching import occurrences
@@ -98,11 +98,14 @@ class View:
         ]
 
     def block_table(self) -> str:
+        """Vendor calls have no time of their own here, so they rank by their floor."""
         return "\n".join(
             f"- {block.id} {block.kind} {short_name(block.symbol)}: {microseconds(block.time_us)}, floor "
             f"{microseconds(block.floor_us)}, launches {block.launches}"
             + (f", fusible with {' '.join(block.fusible_with[:4])}" if block.fusible_with else "")
-            for block in sorted(self.candidate.blocks, key=lambda block: -(block.time_us or 0))
+            for block in sorted(
+                self.candidate.blocks, key=lambda block: -(block.time_us or block.floor_us or 0)
+            )
         )
 
     def kernels(self, profile: Profile) -> list[KernelProfile]:
@@ -146,6 +149,11 @@ class View:
                 inputs = [f"{node.name} {node.value}".removesuffix(" weight") for node in region.inputs]
                 return f"  As {other.id}, but {'; '.join([*changes, *inputs])}; result {region.output}"
         return f"```python\n{region.source()}```"
+
+    def definition_tokens(self, targets: list[Target]) -> int:
+        return sum(
+            estimate_tokens(self.definition(target, targets[:at])) for at, target in enumerate(targets)
+        )
 
     @staticmethod
     def kernel_source(block: Block) -> str:

@@ -2,12 +2,14 @@
 
 import re
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
 from kernelopt.agents.llm.view import View
 from kernelopt.errors import InputError
 from kernelopt.prompts.render import Prompts, estimate_tokens
+from kernelopt.records.roles import Analysis, ReplyPending
 from kernelopt.records.search import Guideline, VariantTime
 
 from . import inputs
@@ -64,6 +66,21 @@ def test_a_target_too_long_is_refused_and_not_cut(agents, server):
     target = changed(KERNEL, block=changed(BLOCK, code=BLOCK.code + "    tmp = tmp + 1\n" * 5000))
     draft = agents().code(changed(CODER, plan=changed(CODER.plan, targets=[target])))
     assert "over llm.prompt_tokens" in draft.error and not server.requests
+
+
+def test_a_plan_too_large_for_the_coder_is_sent_back_unless_the_coder_reads_files(agents, server):
+    block = changed(BLOCK, code=BLOCK.code + "    tmp = tmp + 1\n" * 5000 + "    the_end()")
+    best = changed(BEST, blocks=[block])
+    given = changed(inputs.PLANNER, best=best, beam=[best], analysis=Analysis(targets=[]))
+    reply = {"plans": [{"kind": "kernel", "family": "f", "approach": "a", "targets": [KERNEL.id]}]}
+    assert agents([reply]).plan(given) == []
+    assert "choose fewer or smaller" in server.requests[1].last
+    roles = agents([reply], folder="files", roles={"coder": "handoff"})
+    (plan,) = roles.plan(given)
+    with pytest.raises(ReplyPending) as pending:
+        roles.code(changed(CODER, plan=plan))
+    request = Path(pending.value.request).read_text()
+    assert "the_end()" in request and "## Triton 3.6" in request
 
 
 def test_the_listing_is_short_and_marks_patched_nodes():
