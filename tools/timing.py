@@ -184,7 +184,7 @@ def isolated_us(fn: Callable[..., object], args: Sequence[Any], device: Device) 
     It replays a CUDA graph of evictions and calls, and takes off a graph of the evictions alone. So `fn` must
     not synchronize.
     """
-    call = functools.partial(fn, *args)
+    call: Call = functools.partial(fn, *args)
     if not _on_gpu(device):
         return latency_ms(call, device, budget_s=0.02) * 1e3
     call()

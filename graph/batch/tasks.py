@@ -67,7 +67,10 @@ def perform(task: Task, root: Path) -> Report:
     from kernelopt.graph.run import HandedOff
 
     def report(status: Literal["failed", "pending"], error: object) -> Report:
-        score = task.score or Score(result=unscored(task.problem, status, str(error)))
+        # Without the run's advice on resuming it alone.
+        cause = getattr(error, "__cause__", None)
+        text = str(cause if type(cause) is type(error) else error)
+        score = task.score or Score(result=unscored(task.problem, status, text))
         retry: Literal["outage"] | None = "outage" if isinstance(error, LLMError) else None
         return Report(score=score, retry=retry, usable=not isinstance(error, InputError))
 

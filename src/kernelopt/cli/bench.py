@@ -72,7 +72,9 @@ def _open(arguments: argparse.Namespace) -> tuple["BatchFolder", "Plan", dict[st
     if arguments.ray and settings.memory.path:
         raise InputError("Nodes share no SQLite file, so --memory can't go with --ray. Leave it out.")
     resources = cluster.connect(arguments.ray) if arguments.ray else None
-    settings = settings.model_copy(update={"device": _device(settings.device, resources)})
+    # A hand-off's replies may be taken in on a machine without the card.
+    if not (arguments.resume and settings.llm.model == "handoff"):
+        settings = settings.model_copy(update={"device": _device(settings.device, resources)})
     if not arguments.resume:
         folder = BatchFolder(settings.out or "runs/batch")
         plan = opening.planned(folder, settings, problems)
