@@ -175,7 +175,7 @@ def _strips(site: Site, machine: Machine) -> list[Config]:
 
 
 def blockings(layer: Layer, after: Aftermath, machine: Machine) -> list[Config]:
-    """Cheapest first, with at most two tiles for one way of folding."""
+    """Ways to cut the layer into blocks and tiles, the most promising first."""
     axes = patches.axes_of(layer, after)
     whole_row = after.softmax or after.reduce not in (None, "positions")
     widest = max(power_of_two(layer.columns), 8)
@@ -185,7 +185,6 @@ def blockings(layer: Layer, after: Aftermath, machine: Machine) -> list[Config]:
         slots = math.prod(cut.slots for cut in cuts)
         depths = [d * h * cuts[2].counts[0] * held for d in cuts[0].counts for h in cuts[1].counts]
         pitch = math.prod(cut.cells * cut.member_slots for cut in cuts)
-        options = []
         for rows, channels in itertools.product(
             (64, 128), {widest} if whole_row else {widest, 128, 64, 32, 16}
         ):
@@ -197,15 +196,17 @@ def blockings(layer: Layer, after: Aftermath, machine: Machine) -> list[Config]:
             )
             cost, block = min((_cost(rows, columns, block, depths), -block) for block in (16, 32, 64))
             waves = max(tiles * len(depths) / machine.multiprocessors, 1.0) / len(depths)
+            # Folding an outer axis alone spreads a tile's reads and stores over more lines.
+            cost *= 1.1 if folds[2] < max(folds) else 1
             warps = 8 if rows == 128 and columns > 128 else 4
-            options.append(
+            ranked.append(
                 (cost * waves, Blocking(folds, rows, channels, -block, warps, 3 if block < -32 else 4))
             )
-        ranked += sorted(options)[:2]
-    chosen = [blocking for _, blocking in sorted(ranked)[:3]]
-    if chosen and chosen[0].rows == 128 and chosen[0].warps == 4:
-        chosen.insert(1, chosen[0]._replace(warps=8))
-    return [blocking._asdict() for blocking in chosen]
+    order = [blocking for _, blocking in sorted(ranked)]
+    # Beside the cheapest: a tile small enough for other programs to hide its epilogue, then more threads.
+    wider = [each._replace(warps=8) for each in order[:1] if each.rows == 128]
+    light = [each for each in order if each.rows * each.channels * math.prod(each.folds) <= 8192]
+    return [each._asdict() for each in dict.fromkeys([*order[:1], *light[:1], *wider, *order[1:3]])]
 
 
 def _folds(axis: Axis, last: bool) -> list[int]:

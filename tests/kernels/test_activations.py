@@ -46,7 +46,7 @@ VALUES = [
 
 
 def test_every_function_matches_torch_on_special_values(rig):
-    x = torch.tensor(VALUES).reshape(1, -1, 1)
+    x = torch.cat([torch.tensor(VALUES), torch.linspace(-6.1, 6, 40)]).reshape(1, -1, 1)
     (graph,) = trace_model(
         lambda *xs: [f(x * 1) for f, x in zip(FUNCTIONS, xs, strict=True)], [x.clone() for _ in FUNCTIONS]
     )

@@ -1,4 +1,7 @@
-"""Pointwise functions on float32 tiles, with NaN and infinity where torch puts them."""
+"""Pointwise functions on float32 tiles, with NaN and infinity where torch puts them.
+
+An epilogue's arithmetic can take as long as its stores, so they are short and have no branches.
+"""
 
 import triton
 import triton.language as tl
@@ -28,18 +31,34 @@ def at_most(x: tl.tensor, high: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def inverse(x: tl.tensor) -> tl.tensor:
+    """1 / x for x >= 1, to 3e-7, in two instructions."""
+    root = tl.math.rsqrt(x)
+    return root * root
+
+
+@triton.jit
 def logistic(x: tl.tensor) -> tl.tensor:
-    return 1.0 / (1.0 + tl.exp(-x))
+    return inverse(1.0 + tl.exp2(x * -1.4426950408889634))
 
 
 @triton.jit
 def tanh(x: tl.tensor) -> tl.tensor:
-    return libdevice.tanh(x)
+    # Near zero the closed form cancels, and the Taylor series is exact to float32.
+    s = x * x
+    series = x + x * s * (-1 / 3 + s * (2 / 15 + s * (-17 / 315 + s * (62 / 2835 + s * (-1382 / 155925)))))
+    closed = 1.0 - 2.0 * inverse(1.0 + tl.exp2(tl.abs(x) * 2.8853900817779268))
+    return tl.where(s < 0.16, series, tl.where(x < 0, -closed, closed))
 
 
 @triton.jit
 def gelu(x: tl.tensor) -> tl.tensor:
-    return 0.5 * x * (1.0 + tl.erf(x * 0.7071067811865476))
+    # A minimax fit of log2 of the normal distribution's tail. It never rises, and is good to 3e-8.
+    t = tl.abs(x)
+    fit = ((-1.51948532e-06 * t + 2.44703143e-05) * t - 1.19937948e-04) * t - 2.8418067e-04
+    fit = (((fit * t + 7.2363572e-03) * t - 5.260009e-02) * t - 0.459180049) * t - 1.15110764
+    tail = tl.exp2(fit * t - 1.0)
+    return x * tl.where(x > 0, 1.0 - tail, tail)
 
 
 @triton.jit
@@ -51,9 +70,9 @@ def gelu_tanh(x: tl.tensor) -> tl.tensor:
 @triton.jit
 def mish(x: tl.tensor) -> tl.tensor:
     # tanh(log(1 + e)) is n / (n + 2) with n = e (e + 2). From 20 on it is 1 in float32.
-    e = tl.exp(tl.minimum(x, 20.0))
+    e = tl.exp2(tl.minimum(x, 20.0) * 1.4426950408889634)
     n = e * (e + 2.0)
-    return x * (n / (n + 2.0))
+    return x * (n * inverse(n + 2.0))
 
 
 @triton.jit

@@ -9,7 +9,7 @@ import triton.language as tl
 
 from kernelopt.tools.kernels.activations import at_least, at_most, no_epilogue
 from kernelopt.tools.kernels.blocking import Axis, Blocking, plan
-from kernelopt.tools.kernels.geometry import along_rows, empty, follow, is_hopper, strides, three
+from kernelopt.tools.kernels.geometry import empty, follow, is_hopper, strides, three
 from kernelopt.tools.kernels.moments import normalizers, store_moments
 from kernelopt.tools.kernels.staging import stage
 
@@ -229,10 +229,7 @@ def place(
     sample: tl.tensor, d: tl.tensor, h: tl.tensor, w: tl.tensor, channel: tl.tensor, STRIDES: tl.constexpr
 ) -> tl.tensor:
     at = sample.to(tl.int64) * STRIDES[0] + (d * STRIDES[2] + h * STRIDES[3] + w * STRIDES[4])
-    offset = at[:, None] + channel.to(tl.int64) * STRIDES[1]
-    if STRIDES[1] != 1:
-        offset = along_rows(offset)
-    return offset
+    return at[:, None] + channel.to(tl.int64) * STRIDES[1]
 
 
 @triton.jit

@@ -1,5 +1,6 @@
 """Convolution as an implicit GEMM with its epilogue, in 1 to 3 dimensions and any layout."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +11,6 @@ from kernelopt.tools.kernels.activations import no_epilogue
 from kernelopt.tools.kernels.gather import accumulate
 from kernelopt.tools.kernels.geometry import (
     Geometry,
-    along_rows,
     empty,
     follow,
     is_brief,
@@ -18,7 +18,6 @@ from kernelopt.tools.kernels.geometry import (
     is_wide,
     output_size,
     position,
-    row_vector,
     strides,
     three,
     uses_tf32,
@@ -109,6 +108,7 @@ def convolution_kernel(
         STEPS2: tl.constexpr = (W2.depth + BLOCK_K * SPLIT - 1) // (BLOCK_K * SPLIT)
         weights2 = weight2 + held * ((W2.depth + 7) // 8 * 8)
     at = position(row, SIZE)
+    # Rows come in whole samples, so the mask need not stop loads along rows from being vectorized.
     live = tl.max_constancy(row < rows, VECTOR)
     if HOPPER and tile < ACROSS * GROUPS:
         prefetch_rows(weights, part, STEPS * BLOCK_K, W.depth)
@@ -145,8 +145,6 @@ def convolution_kernel(
             )
         place = at[0] * STRIDES[0] + at[1] * STRIDES[2] + at[2] * STRIDES[3] + at[3] * STRIDES[4]
         offset = place[:, None] + channel * STRIDES[1]
-        if STRIDES[1] != 1:
-            offset = along_rows(offset, VECTOR)
         mask = live[:, None] & present
         tl.store(out + offset, EPILOGUE(total, operands, channel, present, offset, mask), mask)
 
@@ -194,7 +192,7 @@ def convolution(
         W2=None if x2 is None else window(x2, geometry2),
         SIZE=three(size, 1),
         STRIDES=strides(out),
-        VECTOR=row_vector(size),
+        VECTOR=math.gcd(math.prod(size), 8),
         COLUMNS=columns,
         GROUPS=geometry.groups,
         BLOCK_M=tile.rows,

@@ -9,7 +9,6 @@ import triton.language as tl
 from kernelopt.tools.kernels.activations import no_epilogue
 from kernelopt.tools.kernels.geometry import (
     Geometry,
-    along_rows,
     empty,
     follow,
     is_brief,
@@ -70,7 +69,8 @@ def depthwise_kernel(
     top = (strip * (LINES * W.step[1]) - W.padding[1])[:, None]
     left = (w * W.step[2] - W.padding[2])[:, None]
     source = channel if MULTIPLIER == 1 else channel // MULTIPLIER
-    corner = sample[:, None] * W.strides[0] + top * W.strides[3] + left * W.strides[4] + source * W.strides[1]
+    corner = top * W.strides[3] + left * W.strides[4] + source * W.strides[1]
+    corners = x + (sample[:, None] * W.strides[0] + corner)
     DOWN: tl.constexpr = W.taps[1]
     ALONG: tl.constexpr = W.taps[2]
     REACH: tl.constexpr = (LINES - 1) * W.step[1] + (DOWN - 1) * W.dilation[1] + 1
@@ -80,12 +80,8 @@ def depthwise_kernel(
         beside = live & ((left + j * W.dilation[2]).to(tl.uint32) < W.size[2]) if W.checked[2] else live
         values, taps, updated = (), (), ()
         for i in tl.static_range(REACH):
-            offset = corner + (i * W.strides[3] + j * W.dilation[2] * W.strides[4])
-            if W.strides[1] != 1:
-                offset = along_rows(offset)
-            values += (
-                tl.load(x + offset, beside & ((top + i).to(tl.uint32) < W.size[1]), 0.0).to(tl.float32),
-            )
+            at = corners + (i * W.strides[3] + j * W.dilation[2] * W.strides[4])
+            values += (tl.load(at, beside & ((top + i).to(tl.uint32) < W.size[1]), 0.0).to(tl.float32),)
         for i in tl.static_range(DOWN):
             taps += (tl.load(weight + (i * W.taps[2] + j) * CHANNELS + channel, present, 0.0),)
         for line in tl.static_range(LINES):
@@ -99,8 +95,6 @@ def depthwise_kernel(
     for line in tl.static_range(LINES):
         h = strip * LINES + line
         offset = (sample * STRIDES[0] + h * STRIDES[3] + w * STRIDES[4])[:, None] + channel * STRIDES[1]
-        if STRIDES[1] != 1:
-            offset = along_rows(offset)
         mask = live & (h < HEIGHT)[:, None]
         total = totals[line] if terms is None else totals[line] * scale + shift
         tl.store(out + offset, EPILOGUE(total, operands, channel, present, offset, mask), mask)

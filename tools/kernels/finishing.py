@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from kernelopt.tools.kernels.activations import no_epilogue
-from kernelopt.tools.kernels.geometry import along_rows, empty, follow, is_hopper, is_wide
+from kernelopt.tools.kernels.geometry import empty, follow, is_hopper, is_wide
 
 
 @triton.jit(do_not_specialize=["rows"])
@@ -39,7 +39,7 @@ def finish_kernel(
     if terms is not None:
         value = value * tl.load(terms + channel, present) + tl.load(terms + CHANNELS + channel, present)
     if not CHANNELS_LAST:
-        offset = along_rows((row // POSITIONS * CHANNELS + channel) * POSITIONS + row % POSITIONS)
+        offset = (row // POSITIONS * CHANNELS + channel) * POSITIONS + row % POSITIONS
     tl.store(out + offset, EPILOGUE(value, operands, channel, present, offset, mask), mask)
 
 

@@ -3,8 +3,6 @@
 import triton
 import triton.language as tl
 
-from kernelopt.tools.kernels.geometry import along_rows
-
 
 @triton.jit
 def nearest_tf32(x: tl.tensor, HOPPER: tl.constexpr) -> tl.tensor:
@@ -65,8 +63,6 @@ def accumulate(
             mask &= (w[:, None] + m).to(tl.uint32) < W.size[2]
         shift = i * W.strides[2] + j * W.strides[3] + m * W.strides[4]
         offset = corner[:, None] + (channel.to(corner.dtype) * W.strides[1] + shift)
-        if W.strides[1] != 1:
-            offset = along_rows(offset, W.vector)
         if W.depth == STEPS * BLOCK_K * SPLIT:
             a = tl.load(x + offset, mask, 0.0)
             b = tl.load(weights[None, :] + k[:, None])

@@ -32,7 +32,6 @@ class Window(NamedTuple):
     dilation: Triple
     checked: tuple[bool, ...]  # the axes on which a tap can fall outside the input
     depth: int  # channels times taps
-    vector: int  # how many rows one load can serve
 
 
 def three(values: Sequence[int], fill: int) -> Triple:
@@ -50,19 +49,13 @@ def output_size(x: torch.Tensor, geometry: Geometry) -> tuple[int, ...]:
     return tuple((size + 2 * pad - gap * (taps - 1) - 1) // step + 1 for size, taps, step, pad, gap in axes)
 
 
-def row_vector(size: Sequence[int]) -> int:
-    """How many positions of a contiguous channel are sure to be aligned together."""
-    return math.gcd(math.prod(size), 8)
-
-
 def window(x: torch.Tensor, geometry: Geometry) -> Window:
     size, taps, step = three(x.shape[2:], 1), three(geometry.taps, 1), three(geometry.stride, 1)
     padding, dilation = three(geometry.padding, 0), three(geometry.dilation, 1)
     checked = tuple(pad > 0 for pad in padding)
     channels = x.shape[1] // geometry.groups
-    in_step = max(*taps, *step) == 1 and not any(checked) and x.is_contiguous()
-    depth, vector = channels * math.prod(taps), row_vector(size) if in_step else 1
-    return Window(channels, size, strides(x), taps, step, padding, dilation, checked, depth, vector)
+    depth = channels * math.prod(taps)
+    return Window(channels, size, strides(x), taps, step, padding, dilation, checked, depth)
 
 
 def empty(like: torch.Tensor, shape: Sequence[int], channels_last: bool) -> torch.Tensor:
@@ -105,9 +98,3 @@ def position(row: tl.tensor, SIZE: tl.constexpr) -> tl.tuple:
     line = row // SIZE[2]
     plane = line // SIZE[1]
     return plane // SIZE[0], plane % SIZE[0], line % SIZE[1], row % SIZE[2]
-
-
-@triton.jit
-def along_rows(offset: tl.tensor, VECTOR: tl.constexpr = 1) -> tl.tensor:
-    """Has neighbouring threads take neighbouring rows. Aligned runs of VECTOR rows must be contiguous."""
-    return tl.max_contiguous(tl.multiple_of(offset, [VECTOR, 1]), [2 if VECTOR == 1 else VECTOR, 1])

@@ -16,7 +16,7 @@ import triton
 import triton.language as tl
 
 from kernelopt.tools.kernels.blocking import Axis, Blocking, Blocks, plan, reads
-from kernelopt.tools.kernels.geometry import along_rows, follow, is_hopper, strides, three
+from kernelopt.tools.kernels.geometry import follow, is_hopper, strides, three
 
 
 def binade(largest: torch.Tensor) -> torch.Tensor:
@@ -138,8 +138,6 @@ def stage_kernel(
     inside = (d.to(tl.uint32) < D.size) & (h.to(tl.uint32) < H.size) & (w.to(tl.uint32) < W.size)
     channel = image % GROUPS * CHANNELS + lane
     offset = (d * STRIDES[2] + h * STRIDES[3] + w * STRIDES[4])[:, None] + (channel * STRIDES[1])[None, :]
-    if STRIDES[1] != 1:
-        offset = along_rows(offset)
     x += (image // GROUPS).to(tl.int64) * STRIDES[0]
     value = tl.load(x + offset, inside[:, None] & (lane < CHANNELS)[None, :], 0.0).to(tl.float32)
     value *= (tl.load(inward + channel, lane < CHANNELS, 0.0) * tl.div_rn(1.0, tl.load(scales + image)))[
