@@ -12,6 +12,7 @@ from kernelopt.errors import InputError
 from kernelopt.export.writing import write_source
 from kernelopt.records.aten import GraphIndex
 from kernelopt.records.patch import Patch
+from kernelopt.records.sources import kernel_fingerprint
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.tracing import trace_model
 from kernelopt.tools.subject import build, build_class, running
@@ -154,6 +155,19 @@ def test_the_file_stands_alone_and_avoids_the_words_that_kernelbench_refuses(tmp
     )
     command = [sys.executable, "-W", "error:ModelNew", "-c", script]
     assert subprocess.check_output(command, cwd=tmp_path, text=True) == "32\n"
+
+
+def test_the_parts_copied_from_the_runtime_are_complete(tmp_path, monkeypatch):
+    """A CPU graph has no Triton kernel, so the kernel patch finds none, and the file says so."""
+    monkeypatch.setattr("kernelopt.export.writing.SHALLOW_GRAPH", 0)
+    subject = subject_for(tmp_path)
+    idle = Patch(kind="kernel", fingerprint="0", source="def launch(): ...", description="", family="idle")
+    path = exported(subject, [*patches_for(subject, opaque=True, dispatch=""), idle], tmp_path)
+    new, built = build_class(subject, path), build(subject)
+    with running(subject), pytest.warns(UserWarning, match="leaves out a kernel patch"):
+        torch.testing.assert_close(new(*built.args), built.model(*built.args))
+    kernel = "@triton.jit\ndef kernel(out):\n    tl.store(out, 1)"
+    assert vars(sys.modules[type(new).__module__])["kernel_fingerprint"](kernel) == kernel_fingerprint(kernel)
 
 
 def test_without_patches_the_export_is_the_baseline(tmp_path):

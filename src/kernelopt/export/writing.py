@@ -205,7 +205,9 @@ def write_source(subject: Subject, patches: list[Patch], eager: bool) -> Exporte
         with running(subject):
             source = _patched(linker, model, wire(built), patches)
     else:
-        baseline = f"{model}.forward" if eager else f"torch.compile({model}.forward, dynamic=False)"
+        # With eager's generator, a seed gives dropout the same numbers as in the original.
+        compiled = f'torch.compile({model}.forward, dynamic=False, options={{"fallback_random": True}})'
+        baseline = f"{model}.forward" if eager else compiled
         source = _UNPATCHED.format(model=model, baseline=baseline)
     linker.add("The optimized model", source, {"ModelNew": "ModelNew"})
     others = linker.packages - {"torch", "triton", *sys.stdlib_module_names}
