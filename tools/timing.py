@@ -7,7 +7,7 @@ import random
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from time import perf_counter
 from typing import Any
 
@@ -173,8 +173,12 @@ def _captured(calls: Sequence[Call]) -> torch.cuda.CUDAGraph:
         try:
             for call in calls:
                 call()
-        finally:
-            graph.capture_end()
+        except BaseException:
+            # Ending a broken capture fails too, and would hide what broke it.
+            with suppress(RuntimeError):
+                graph.capture_end()
+            raise
+        graph.capture_end()
     return graph
 
 

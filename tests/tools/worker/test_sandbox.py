@@ -31,6 +31,12 @@ def reaches(port: int, caller: int) -> tuple[bool, bool]:
         return connection.connect_ex(("127.0.0.1", port)) == 0, Path(f"/proc/{caller}/environ").exists()
 
 
+def compiled_sum() -> float:
+    import torch
+
+    return torch.compile(lambda x: (2 * x).sum())(torch.ones(8, device="cuda")).item()
+
+
 def interpreter() -> str:
     return sys.prefix
 
@@ -105,6 +111,11 @@ def test_a_worker_reaches_neither_the_callers_server_nor_its_environment(pool):
         port = server.getsockname()[1]
         assert reaches(port, os.getpid()) == (True, True)
         assert pool.call(reaches, port, os.getpid()) == (False, False)
+
+
+@pytest.mark.gpu
+def test_a_worker_compiles_for_the_gpu_and_runs_there(pool):
+    assert pool.call(compiled_sum) == 16
 
 
 def test_a_broken_bubblewrap_is_a_note_under_auto_and_an_error_under_on(tmp_path, monkeypatch):
