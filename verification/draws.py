@@ -9,6 +9,7 @@ from torch import Tensor
 from kernelopt.verification.trials import Style
 
 SMALL = 0.03
+HUGE = 2.0**17
 # By the size of an element. 100 overflows a softmax that lacks its maximum; 16-bit values need more care.
 LARGE = {2: 4.0, 4: 30.0, 8: 30.0}
 OFFSET = {2: 12.0, 4: 100.0, 8: 100.0}
@@ -73,7 +74,11 @@ def fill(tensor: Tensor, domain: Domain, style: Style, generator: torch.Generato
     elif style == "offset":
         flat.normal_(OFFSET[flat.element_size()] * wide, wide, generator=generator)
     else:
-        spread = {"small": SMALL * domain.scale, "large": LARGE[flat.element_size()] * wide}
+        spread = {
+            "small": SMALL * domain.scale,
+            "huge": HUGE * wide,
+            "large": LARGE[flat.element_size()] * wide,
+        }
         flat.normal_(0.0, spread.get(style, domain.scale), generator=generator)
 
 

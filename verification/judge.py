@@ -115,11 +115,13 @@ class Hearing:
                 if extra
                 else f"it changed {name}, which the original leaves alone"
             )
+        mismatches = (standard.mismatch(name, got) for name, got in readings.items())
+        wrong = next(filter(None, complaints), None) or next(filter(None, mismatches), None)
         if plain:
             self._apply_plain_rule(standard, readings)
-        if complaint := next(filter(None, complaints), None):
-            return complaint
-        return next(filter(None, (standard.mismatch(name, got) for name, got in readings.items())), None)
+            if standard.simulated_tf32 and not wrong:
+                self.notes.add("the allowance counts TF32 rounding, which the flags permit the original too")
+        return wrong
 
     def _apply_plain_rule(self, standard: Standard, readings: dict[str, Reading]) -> None:
         passed = True
@@ -131,7 +133,7 @@ class Hearing:
                 close = plainly_close(readings[name].values, expected.reference)
                 passed &= plainly_accurate(figures) if self.check.gate == 3 else close
                 if figures["rho"] >= self.figures.get("rho", 0.0):
-                    self.figures = figures
+                    self.figures = figures | {"allowed": expected.allowed if expected.floating else 0.0}
         self.plain = "passed" if passed and self.plain != "failed" else "failed"
 
     def result(self) -> GateResult:
@@ -147,8 +149,10 @@ class Hearing:
         elif self.telling:
             status, reason = "passed", f"as accurate as the original on {len(self.heard)} sets of inputs"
             if self.check.gate == 3 and self.figures:
-                error, usual, rho = (self.figures[key] for key in ("error", "reference_error", "rho"))
-                reason += f"; on the given ones: error {error:.2g}, the original's {usual:.2g}, rho {rho:.2g}"
+                keys = ("error", "allowed", "reference_error", "rho")
+                error, allowed, usual, rho = (self.figures[key] for key in keys)
+                reason += f"; on the given ones its error is {error:.2g} of {allowed:.2g} allowed"
+                reason += f" (the original's: {usual:.2g}; rho {rho:.3g})"
         elif self.check.patch:
             reason = "zeros would pass for the original on every input, so nothing can show this patch right"
         else:

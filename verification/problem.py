@@ -62,6 +62,10 @@ class Problem(ABC):
     def load(self, trial: Trial, instead: float | None = None) -> bool:
         """Draws a trial. `instead` stands where its NaN or infinities would."""
         self.trial = trial
+        # float16 rounds like TF32, so in a convolution's TF32 path only its range gives it away.
+        single = all(tensor.dtype == torch.float32 for tensor in self.floats())
+        if trial.style == "huge" and not (self.has_convolution and single and self.floats()):
+            return False
         if not self.draw(trial):
             return False
         if not trial.special:

@@ -22,6 +22,7 @@ FEW_ELEMENTS = 1024
 POOLED_DRAWS = 16
 # Beyond this, float64 computed something else, as it does where random numbers depend on the type.
 UNRELATED = 0.2
+UNSATURATED = 1e3
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Standard:
             if not self.samples[name].whole
         }
         del tensors
-        self.in_float64 = True
+        self.in_float64, self.simulated_tf32 = True, False
         exact = self._exact(trial, reference)
         self.expected = {name: Expected(reference[name], exact[name]) for name in reference}
         self._witnesses = self._call_witnesses()
@@ -134,6 +135,10 @@ class Standard:
         expected, sample = self.expected[name], self.samples[name]
         if self.trial.special and not expected.floating:
             return None
+        if self.trial.style == "huge" and not (expected.floating and expected.scale > UNSATURATED):
+            # Rounding errors of this size flip a saturating function, so only overflow is looked for.
+            found = values_mismatch(got.values, expected.truth, math.inf, expected.binding, self.lenience)
+            return found and f"{name}{sample.locate(found.index) or ''}: {found.text}"
         if found := expected.mismatch(got.values, self.lenience):
             return f"{name}{sample.locate(found.index) or ''}: {found.text}"
         if got.sums is None:
@@ -176,6 +181,7 @@ class Standard:
                     )
                 except NoFloat64:
                     break
+                self.simulated_tf32 = True
                 for name, values in rounded.items():
                     expected[name].admit(values)
                 yield True

@@ -5,7 +5,9 @@ from typing import Literal
 from kernelopt.records.base import Record
 from kernelopt.records.bundle import Call
 
-Style = Literal["given", "fresh", "signed", "sloped", "small", "large", "offset", "uneven", "nan", "infinite"]
+Style = Literal[
+    "given", "fresh", "signed", "sloped", "small", "large", "huge", "offset", "uneven", "nan", "infinite"
+]
 
 _WORDS: dict[Style, str] = {
     "given": "the given inputs",
@@ -14,6 +16,7 @@ _WORDS: dict[Style, str] = {
     "sloped": "positive inputs whose parts differ",
     "small": "small inputs",
     "large": "large inputs",
+    "huge": "inputs beyond float16's range",
     "offset": "inputs with a large offset",
     "uneven": "columns scaled up in one operand and down in the other",
     "nan": "inputs that hold NaN",
@@ -41,7 +44,7 @@ class Trial(Record):
 
 def _sharper(seed: int, weights: int) -> list[Trial]:
     # TF32 would bury what the wide ranges are there to show.
-    styles: list[Style] = ["sloped", "small", "large", "offset", "nan", "infinite", "uneven"]
+    styles: list[Style] = ["sloped", "small", "large", "offset", "nan", "infinite", "huge", "uneven"]
     return [
         Trial(style=style, seed=seed + at, weights=weights, tf32_off=style in ("large", "offset", "uneven"))
         for at, style in enumerate(styles, 1)

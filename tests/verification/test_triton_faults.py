@@ -112,6 +112,8 @@ def test_tf32_is_allowed_in_a_convolution_and_refused_in_a_matmul(verdict_on):
     options["inputs"] = "torch.rand(1, 32, 32)"
     convolution = verdict_on("return F.conv1d(x, self.w[..., None])", PRODUCT, **options)
     assert convolution.accepted, convolution.gates
+    narrow = verdict_on("return F.conv1d(x, self.w[..., None])", PRODUCT + ".half().float()", **options)
+    assert "beyond float16's range" in narrow.gates[1].reason
     assert "multiplies in TF32" in verdict_on("return self.w @ x", PRODUCT, **options).gates[0].reason
     measured = verdict_on("return self.w @ x", PRODUCT, **options | {"gates": (2,)})
     assert "off by" in measured.gates[1].reason
