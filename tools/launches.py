@@ -14,6 +14,7 @@ from kernelopt.records.aten import TensorSpec
 from kernelopt.records.blocks import Block
 from kernelopt.records.patch import Patch
 from kernelopt.runtime.patches import load_source
+from kernelopt.runtime.torch_internals import inductor_kernel
 from kernelopt.tools import gpu
 from kernelopt.tools.inductor import parse_blocks
 from kernelopt.tools.inductor_kernel import TritonKernel, callee
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from kernelopt.tools.subject import Built
 
 _LARGEST_GRID_Y = 65535
+_autotuner = functools.lru_cache(maxsize=64)(inductor_kernel)
 
 
 @dataclass(frozen=True)
@@ -73,14 +75,6 @@ def copied(args: Sequence[Any]) -> list[Any]:
 
 def _on_current_stream(kernel: Any) -> Callable[..., None]:
     return lambda *args: kernel.run(*args, stream=torch.cuda.current_stream().cuda_stream)
-
-
-@functools.lru_cache(maxsize=64)
-def _autotuner(symbol: str, code: str) -> Any:
-    from torch._inductor.async_compile import AsyncCompile
-
-    kernel = AsyncCompile().triton(symbol, code, device_str="cuda")
-    return kernel.result() if hasattr(kernel, "result") else kernel
 
 
 def _plain_launch(kernel: TritonKernel, options: dict[str, Any]) -> Callable[..., None] | None:

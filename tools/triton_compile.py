@@ -18,6 +18,7 @@ from kernelopt.records.blocks import Block, Resources
 from kernelopt.records.patch import Patch
 from kernelopt.records.sources import imports_triton
 from kernelopt.records.subject import Machine, Subject
+from kernelopt.runtime.torch_internals import fake_tensors
 
 # Plain TF32 on float32 operands. `tf32x3` uses the same instructions and keeps float32's accuracy.
 _TF32_DOT = re.compile(r"tt\.dot .*inputPrecision = tf32\b[^:]*: tensor<[0-9x]+xf32")
@@ -140,7 +141,6 @@ def compile_patch(subject: Subject, patch: Patch, block: Block | None, machine: 
     if patch.kind == "dispatch" or not imports_triton(patch.source):
         return []
     _require_triton()
-    from torch._subclasses.fake_tensor import FakeTensorMode
     from triton.errors import TritonError
 
     from kernelopt.tools.gpu import shared
@@ -149,8 +149,7 @@ def compile_patch(subject: Subject, patch: Patch, block: Block | None, machine: 
     with running(subject), torch.no_grad():
         try:
             # Fake tensors take no memory and no device time, however large the patch's inputs are.
-            fake = FakeTensorMode(allow_non_fake_inputs=True, allow_fallback_kernels=False)
-            with fake, warnings.catch_warnings(action="ignore"):
+            with fake_tensors(), warnings.catch_warnings(action="ignore"):
                 return dry_run(lambda: _call_on_blanks(patch, block, machine.device), machine.arch)
         except (TritonError, PatchError):
             raise
