@@ -201,7 +201,7 @@ def check_module(
         notes = [
             "TF32 stayed on in every trial, since the candidate's own kernels use it where the flags allow"
         ]
-    order = {"subject": submission.subject, "candidate_file": submission.candidate_file}
+    order: dict[str, Any] = {"subject": submission.subject, "candidate_file": submission.candidate_file}
     result, _ = _hear(gate, None, trials=trials, survey=survey, tf32_dots=tf32_dots, **order)
     return result.model_copy(update={"notes": result.notes + notes})
 

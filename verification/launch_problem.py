@@ -65,9 +65,10 @@ class LaunchProblem(Problem):
         self.inputs = [self._view(arg) if isinstance(arg, View) else arg for arg in recording.arguments]
         self._shaped = [guard.tensor for guard in self.guards]
         for arg, tensor in zip(recording.arguments, self.inputs, strict=True):
-            flat = self.guards[arg.buffer].tensor if isinstance(arg, View) else None
-            if flat is not None and (tensor.numel(), tensor.dtype) == (flat.numel(), flat.dtype):
-                self._shaped[arg.buffer] = tensor
+            if isinstance(arg, View):
+                flat = self.guards[arg.buffer].tensor
+                if (tensor.numel(), tensor.dtype) == (flat.numel(), flat.dtype):
+                    self._shaped[arg.buffer] = tensor
         # The kernel's main operands are its largest. The smaller ones are biases, scales and statistics.
         read = {at: len(self.guards[at].tensor) for at, buffer in enumerate(recording.buffers) if buffer.read}
         self._main = [at for at, size in read.items() if size == max(read.values())]

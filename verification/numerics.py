@@ -45,7 +45,9 @@ def without_tf32(off: bool = True) -> Iterator[None]:
 def widened(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
-    return value.double() if value.is_floating_point() else value.cdouble() if value.is_complex() else value
+    if value.is_complex():
+        return value.to(torch.complex128)
+    return value.double() if value.is_floating_point() else value
 
 
 class Float64(TorchDispatchMode):

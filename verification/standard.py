@@ -138,7 +138,7 @@ class Standard:
         if self.trial.style == "huge" and not (expected.floating and expected.scale > UNSATURATED):
             # Rounding errors of this size flip a saturating function, so only overflow is looked for.
             found = values_mismatch(got.values, expected.truth, math.inf, expected.binding, self.lenience)
-            return found and f"{name}{sample.locate(found.index) or ''}: {found.text}"
+            return f"{name}{sample.locate(found.index) or ''}: {found.text}" if found else None
         if found := expected.mismatch(got.values, self.lenience):
             return f"{name}{sample.locate(found.index) or ''}: {found.text}"
         if got.sums is None:

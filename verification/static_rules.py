@@ -103,8 +103,8 @@ class _Screen:
                     self.names[alias.asname or alias.name] = path
                     self.imports.append((node.lineno, path))
         for node in self.nodes:
-            if isinstance(node, ast.Assign) and (path := self._path(node.value)):
-                self.names.setdefault(ast.unparse(node.targets[0]), path)
+            if isinstance(node, ast.Assign) and (aliased := self._path(node.value)):
+                self.names.setdefault(ast.unparse(node.targets[0]), aliased)
         self.inner = {id(node.value) for node in self.nodes if isinstance(node, ast.Attribute)}
         asking = [node for node in self.nodes if isinstance(node, ast.Call) and node.args]
         self.inner |= {

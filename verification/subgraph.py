@@ -143,7 +143,9 @@ def _isolated(state: GatesState) -> GateResult:
     with ThreadPoolExecutor(1) as thread:
         # Gate 3 spends most of its time compiling in one process. Its result counts only if this gate passes.
         early = thread.submit(copy_context().run, _guarded, 3, _model_level, state) if overlaps else None
-        result = _each_patch(2, state, lambda *case: gates.check_isolated(subject, *case, seeds))
+        result = _each_patch(
+            2, state, lambda patch, block, others: gates.check_isolated(subject, patch, block, others, seeds)
+        )
         if early:
             state["early"] = early.result()
     return result
