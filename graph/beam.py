@@ -46,6 +46,32 @@ def beam(candidates: Sequence[Candidate], settings: SearchSettings) -> list[Cand
     return kept
 
 
+def doubted(candidates: Sequence[Candidate], limit: int = 2) -> list[Candidate]:
+    """Those that keep the GPU busy for less time than the best one, yet were timed slower.
+
+    Their calls may have waited for cores that were compiling. One that does better as a replay is explained.
+    """
+    best = best_of(candidates)
+    work = {
+        candidate.id: candidate_id([patch for patch in candidate.patches if patch.kind != "dispatch"])
+        for candidate in candidates
+    }
+    living = sorted(
+        (one for one in candidates if not one.vetoed), key=lambda one: one.latency_ms, reverse=True
+    )
+    fastest = {work[one.id]: one for one in living}
+    bar = min(best.latency_ms, best.busy_ms or 0.0) * (1 - NOISE)
+    lighter = [
+        one
+        for one in living
+        if one is not best
+        and one.busy_ms
+        and one.busy_ms < bar
+        and fastest[work[one.id]].latency_ms > one.latency_ms / 2
+    ]
+    return sorted(lighter, key=lambda one: one.busy_ms or 0.0)[:limit]
+
+
 def merged(capture: Capture, *layers: Sequence[Patch]) -> list[Patch]:
     """Later patches replace earlier ones for the same target. A graph patch with no match is dropped."""
     chosen: dict[tuple[str, ...], Patch] = {}

@@ -17,7 +17,7 @@ from pathlib import Path
 from langchain_core.runnables import RunnableConfig
 
 from kernelopt.configs.settings import Settings
-from kernelopt.errors import InputError, KernelOptError
+from kernelopt.errors import InputError, KernelOptError, MachineError
 from kernelopt.graph.build import RECURSION_LIMIT, builder
 from kernelopt.graph.capturing import new_workshop
 from kernelopt.graph.checkpoints import checkpoints
@@ -83,14 +83,22 @@ def _stopping_workers(shop: Workshop) -> Iterator[None]:
         yield
         return
 
+    closing: list[threading.Thread] = []
+
     def interrupted(*_: object) -> None:
         # On its own thread, since this one may hold the pool's lock.
-        threading.Thread(target=shop.pool.close).start()
+        closing.append(threading.Thread(target=shop.pool.close))
+        closing[-1].start()
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGINT, interrupted)
     try:
         yield
+    except MachineError:
+        # A stopped worker's error can overtake the interrupt that stopped it.
+        if closing:
+            raise KeyboardInterrupt from None
+        raise
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 

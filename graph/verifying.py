@@ -4,15 +4,17 @@ import tempfile
 from pathlib import Path
 from typing import Literal
 
-from kernelopt.graph.beam import NOISE, candidate_id
+from kernelopt.graph.beam import NOISE, best_of, candidate_id, doubted
 from kernelopt.graph.state import State, Update
 from kernelopt.graph.steps import require_card, workshop_of
-from kernelopt.graph.workshop import Workshop
+from kernelopt.graph.workshop import Workshop, side_by_side
 from kernelopt.records.bundle import Coverage, Manifest
 from kernelopt.records.gates import Submission, Verdict
-from kernelopt.records.patch import Patch, PatchKind
+from kernelopt.records.patch import PLAYBOOK, Patch, PatchKind
+from kernelopt.records.search import Candidate
 from kernelopt.runtime.bundle import save_bundle
 from kernelopt.tools.baselines import DEFAULT, modes_for
+from kernelopt.tools.capture import measure
 from kernelopt.tools.worker import JobFailed, using
 from kernelopt.verification.subgraph import gates_graph
 
@@ -27,7 +29,7 @@ _CLOSE = 1.1
 def baselines(state: State, shop: Workshop) -> Update:
     """Waits for torch.compile's other modes, and lines up the finalists."""
     require_card(state, shop)
-    baseline, *others = state["candidates"]
+    baseline = state["candidates"][0]
     times, notes = {"eager": state["capture"].eager_ms, DEFAULT: baseline.latency_ms}, list(state["notes"])
     modes = [mode for mode in modes_for(shop.subject.device, shop.settings.max_autotune) if mode != DEFAULT]
     shop.say(f"Timing torch.compile's other modes: {', '.join(modes)}")
@@ -39,17 +41,44 @@ def baselines(state: State, shop: Workshop) -> Update:
                 f"torch.compile's {mode} mode failed ({failure.cause}), so it is no baseline: "
                 f"{failure.message[:200]}"
             )
+    candidates = _timed_again(state, shop)
+    playbook = _by_playbook(candidates)
     if state["stopped"]:
         notes.append(f"The search stopped early: {state['stopped']}.")
     faster = [
         one
-        for one in others
+        for one in candidates
         if not one.vetoed and one.patches and one.latency_ms * (1 + NOISE) < baseline.latency_ms
     ]
     finalists = [
         candidate.patches for candidate in sorted(faster, key=lambda candidate: candidate.latency_ms)
     ]
-    return {"baselines_ms": times, "finalists": finalists[:_MOST_VERDICTS], "notes": notes}
+    return {
+        "candidates": candidates,
+        "playbook_best": state["playbook_best"] and best_of(playbook).id,
+        "baselines_ms": times,
+        "finalists": finalists[:_MOST_VERDICTS],
+        "notes": notes,
+    }
+
+
+def _timed_again(state: State, shop: Workshop) -> list[Candidate]:
+    """Nothing compiles any more, so candidates that a busy machine may have wronged get a second timing."""
+    candidates = state["candidates"]
+    doubts = {one.id: one for one in [*doubted(candidates), *doubted(_by_playbook(candidates))]}
+
+    def latency_ms(candidate: Candidate) -> float:
+        try:
+            return min(candidate.latency_ms, shop.plain_job(measure, candidate.patches).latency_ms)
+        except JobFailed:
+            return candidate.latency_ms
+
+    again = dict(zip(doubts, side_by_side(latency_ms, doubts.values()), strict=True))
+    return [one.model_copy(update={"latency_ms": again.get(one.id, one.latency_ms)}) for one in candidates]
+
+
+def _by_playbook(candidates: list[Candidate]) -> list[Candidate]:
+    return [one for one in candidates if all(patch.author == PLAYBOOK for patch in one.patches)]
 
 
 def verify(state: State) -> Update:

@@ -4,7 +4,7 @@ import pytest
 
 from kernelopt.configs.settings import SearchSettings
 from kernelopt.graph import meltdown
-from kernelopt.graph.beam import beam, best_of, candidate_id, combinations, merged
+from kernelopt.graph.beam import beam, best_of, candidate_id, combinations, doubted, merged
 from kernelopt.graph.build import graph
 from kernelopt.graph.outcome import gain_by_kind
 from kernelopt.graph.verifying import next_finalists
@@ -71,6 +71,17 @@ def test_the_best_candidate_is_never_lost_and_a_vetoed_one_never_kept():
     assert best_of(candidates).id == "best"
     assert "best" not in [one.id for one in beam(candidates, PLAIN)]
     assert [one.id for one in beam(candidates, SHARPER)] == ["new0", "new1", "new2", "best"]
+
+
+def test_a_candidate_timed_on_a_busy_machine_is_doubted_but_not_a_launch_bound_one():
+    replay = patch("exp", kind="dispatch")
+    candidates = [
+        candidate("baseline", 1.2, busy_ms=1.1),
+        candidate("disturbed", 1.4, busy_ms=0.8, patches=[patch("sin")]),
+        candidate("launch-bound", 9.0, busy_ms=0.9, patches=[patch("cos")]),
+        candidate("replayed", 1.0, busy_ms=0.95, patches=[patch("cos"), replay]),
+    ]
+    assert [one.id for one in doubted(candidates)] == ["disturbed"]
 
 
 def test_equal_sets_of_patches_are_one_candidate():

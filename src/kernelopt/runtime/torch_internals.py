@@ -229,6 +229,7 @@ def aten_module(function: Callable[..., Any], inputs: Sequence[Any]) -> GraphMod
 def guard_autotuning(lock: Callable[[], contextlib.AbstractContextManager[Any]]) -> None:
     """Make Inductor hold `lock()` whenever it times a kernel."""
     from torch._inductor.runtime.benchmarking import benchmarker
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
     def locked(measure: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(measure)
@@ -240,6 +241,8 @@ def guard_autotuning(lock: Callable[[], contextlib.AbstractContextManager[Any]])
 
     for name in ("benchmark_gpu", "benchmark_cpu"):
         setattr(benchmarker, name, locked(getattr(benchmarker, name)))
+    # One turn for all of a kernel's configurations: on a busy machine, each turn means a wait.
+    CachingAutotuner.benchmark_all_configs = locked(CachingAutotuner.benchmark_all_configs)  # type: ignore[method-assign]
 
 
 @contextlib.contextmanager
