@@ -18,7 +18,7 @@ from kernelopt.verification.numerics import without_tf32
 from kernelopt.verification.problem import Problem
 from kernelopt.verification.region_problem import RegionProblem
 from kernelopt.verification.standard import Reading, Standard
-from kernelopt.verification.stints import Stints
+from kernelopt.verification.stints import Stints, start_libraries
 from kernelopt.verification.trials import Evidence, Observation, Trial
 from kernelopt.verification.truth import Truth
 
@@ -172,6 +172,10 @@ class Hearing:
 def judge(check: Check, evidence: Evidence) -> GateResult:
     with running(check.subject), kernels_of(check), Stints() as lock:
         hearing = Hearing(check, evidence, _problem(check, evidence))
+        start_libraries(check.subject.device, hearing.problem.has_convolution)
+        if check.recording and hearing.problem.load(check.trials[0]):
+            # Inductor's kernel compiles at its first launch, which must not hold up others' timings.
+            hearing.problem.reference()
         for number, trial in enumerate(check.trials):
             if hearing.failure and not trial.plain:
                 break

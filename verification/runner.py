@@ -27,7 +27,7 @@ from kernelopt.verification.numerics import without_tf32
 from kernelopt.verification.problem import Problem
 from kernelopt.verification.region_problem import RegionProblem
 from kernelopt.verification.sampling import checksums
-from kernelopt.verification.stints import Stints
+from kernelopt.verification.stints import Stints, start_libraries
 from kernelopt.verification.tamper import Seal
 from kernelopt.verification.trials import Evidence, Observation, Trial
 
@@ -66,6 +66,8 @@ class Session:
     _lock: Stints = field(default_factory=Stints)
 
     def run(self, trials: list[Trial]) -> None:
+        if not self.compiles:
+            start_libraries(self.problem.device, self.problem.has_convolution)
         with self._lock:
             self._run(trials)
 

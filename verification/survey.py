@@ -15,7 +15,7 @@ from kernelopt.verification.candidate import kernels
 from kernelopt.verification.model_problem import ModelProblem
 from kernelopt.verification.numerics import OpRecorder, allows_tf32
 from kernelopt.verification.sampling import Sample
-from kernelopt.verification.stints import Stints
+from kernelopt.verification.stints import Stints, start_libraries
 from kernelopt.verification.trials import Survey, Trial, model_trials
 
 # Atomic sums differ from call to call by less than this.
@@ -72,6 +72,7 @@ def survey(subject: Subject, seed: int, rebuilds: bool) -> Survey:
         call = describe_call(built.model, *flatten(built.args, built.kwargs))
         probe = _Probe(ModelProblem(subject, built, Survey(), rebuilds=rebuilds), lock)
         problem, findings = probe.problem, []
+        start_libraries(subject.device, any(weight.ndim > 2 for weight in built.model.parameters()))
         lock.hold()
         with OpRecorder() as recorder, blamed(f"The reference {subject.model} fails on its own inputs"):
             problem.load(given)
