@@ -116,6 +116,13 @@ def test_resnet18_has_its_published_operation_count():
     assert sum(b.flops for b in vendor) / 32 / 2 == pytest.approx(1.814e9, rel=1e-3)
 
 
+def test_symbolic_sizes_take_the_examples_values():
+    matmul, *softmax = blocks("symbolic")
+    assert matmul.flops == 2 * 48 * 20 * 36
+    assert softmax[0].arguments[0].tensor.shape == (48, 36)
+    assert {a.name: a.number for a in softmax[0].arguments}.items() >= {"xnumel": 48, "r0_numel": 36}.items()
+
+
 def test_older_output_without_a_runner():
     text = source("no_triton")
     start, end = text.index("    def call(self, args):"), text.index("runner = ")

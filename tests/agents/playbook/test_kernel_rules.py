@@ -151,6 +151,11 @@ def test_scans_asserts_and_vendor_calls_are_left_alone():
     assert [block.symbol.rsplit("_", 2)[1] for block in blocks if patches(block)] == ["exp", "sum"]
 
 
+@pytest.mark.parametrize("name", ["symbolic", "template"])
+def test_symbolic_sizes_and_templates_are_left_alone(name):
+    assert [patches(block) for block in kernels(name)] == [[]]
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_index_rewrites_keep_every_address(seed):
     draw = random.Random(seed)
