@@ -2,6 +2,9 @@
 
 It is a readers-writer lock made of `flock`, so the kernel frees it when its holder dies. Everyone passes a
 turnstile first, and a waiting timing stands in it, so a stream of untimed work can't starve timings.
+
+Untimed work often spends seconds on the host, starting a library or compiling, with every timing and all that
+follows queued behind it. So a timing goes ahead of an old shared hold once it finds the card idle.
 """
 
 import fcntl
@@ -9,9 +12,11 @@ import os
 import re
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 
 from kernelopt.errors import MachineError
 
@@ -19,12 +24,17 @@ LOCK_FOLDER = "KERNELOPT_LOCK_DIR"
 # Names a file that a worker and its children keep locked while they wait, which stops the job's clock.
 WAIT_FILE = "KERNELOPT_WAIT_FILE"
 
+PATIENCE_S = 0.1
+POLL_S = 0.002
+# An idle card answers in tens of microseconds. A busy one makes each ping wait for a time slice.
+PINGS, IDLE_PINGS_S = 30, 0.004
+
 _descriptors: set[int] = set()
 
 
 class _Held(threading.local):
     mode: int | None = None
-    descriptor: int = -1
+    stack: ExitStack | None = None
 
 
 _held = _Held()
@@ -71,58 +81,114 @@ def is_locked(path: Path) -> bool:
     return False
 
 
-def _acquire(descriptor: int, mode: int) -> None:
-    with ExitStack() as stack:
-        if waiting := os.environ.get(WAIT_FILE):
-            fcntl.flock(stack.enter_context(lock_file(Path(waiting))), fcntl.LOCK_SH)
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
-        turnstile = stack.enter_context(lock_file(lock_folder() / f"gpu-{device_key()}.turnstile"))
-        fcntl.flock(turnstile, fcntl.LOCK_EX)
-        fcntl.flock(descriptor, mode)
+def _file(name: str) -> Path:
+    return lock_folder() / f"gpu-{device_key()}.{name}"
+
+
+def _lock(stack: ExitStack, path: Path, mode: int) -> int:
+    descriptor = stack.enter_context(lock_file(path))
+    fcntl.flock(descriptor, mode)
+    return descriptor
+
+
+def _cuda() -> ModuleType | None:
+    """torch.cuda, if this process has a context that it may wait on."""
+    cuda = sys.modules.get("torch.cuda")
+    return cuda if cuda and cuda.is_initialized() and not cuda.is_current_stream_capturing() else None
 
 
 def _drain() -> None:
     """Launches return early, and the lock must cover the work itself."""
-    torch = sys.modules.get("torch")
-    if torch and torch.cuda.is_initialized() and not torch.cuda.is_current_stream_capturing():
-        torch.cuda.synchronize()
+    if cuda := _cuda():
+        cuda.synchronize()
+
+
+def _card_is_idle() -> bool:
+    if not (cuda := _cuda()):
+        return False
+    cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(PINGS):
+        # The one kernel that needs no tensor, so no dispatch mode or allocator sees it.
+        cuda._sleep(1)
+        cuda.synchronize()
+        if time.perf_counter() - start > IDLE_PINGS_S:
+            return False
+    return True
+
+
+def _await_untimed_work(descriptor: int, patience_s: float) -> None:
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        # Shared holders stamp the file as they enter.
+        if abs(time.time() - os.fstat(descriptor).st_mtime) > patience_s:
+            if _card_is_idle():
+                return
+            time.sleep(10 * POLL_S)
+        time.sleep(POLL_S)
+
+
+def _switch(mode: int | None, patience_s: float = PATIENCE_S) -> None:
+    """Lets go before it queues: two holders that kept their holds would wait for each other."""
+    if _held.stack:
+        _held.stack.close()
+    _held.mode = _held.stack = None
+    if mode is None:
+        return
+    with ExitStack() as held, ExitStack() as queue:
+        if waiting := os.environ.get(WAIT_FILE):
+            _lock(queue, Path(waiting), fcntl.LOCK_SH)
+        _lock(queue, _file("turnstile"), fcntl.LOCK_EX)
+        if mode == fcntl.LOCK_EX:
+            _lock(held, _file("timing"), fcntl.LOCK_EX)
+            _await_untimed_work(held.enter_context(lock_file(_file("lock"))), patience_s)
+        else:
+            _lock(queue, _file("timing"), fcntl.LOCK_SH)
+            os.utime(_lock(held, _file("lock"), fcntl.LOCK_SH))
+        _held.mode, _held.stack = mode, held.pop_all()
 
 
 @contextmanager
-def _holding(mode: int) -> Iterator[None]:
+def _holding(mode: int, patience_s: float = PATIENCE_S) -> Iterator[None]:
     outer = _held.mode
     if outer in (mode, fcntl.LOCK_EX):
         yield
         return
-    with ExitStack() as stack:
-        if outer is None:
-            _held.descriptor = stack.enter_context(lock_file(lock_folder() / f"gpu-{device_key()}.lock"))
-        else:
-            _drain()
-        try:
-            # A shared holder lets go before it queues: two that kept their hold would wait for each other.
-            _acquire(_held.descriptor, mode)
-            _held.mode = mode
-            yield
-            _drain()
-        finally:
-            _held.mode = outer
-            if outer is not None:
-                _acquire(_held.descriptor, outer)
+    if outer is not None:
+        _drain()
+    try:
+        _switch(mode, patience_s)
+        yield
+        _drain()
+    finally:
+        _switch(outer)
 
 
 @contextmanager
-def exclusive() -> Iterator[None]:
-    """Hold while timing. Re-entrant within a thread, also inside `shared()`."""
-    with _holding(fcntl.LOCK_EX):
+def exclusive(patience_s: float = PATIENCE_S) -> Iterator[None]:
+    """Hold while timing. Re-entrant within a thread, also inside `shared()`.
+
+    It waits for any other timing, and for shared holds that are younger than `patience_s` or busy the card.
+    """
+    with _holding(fcntl.LOCK_EX, patience_s):
         yield
 
 
 @contextmanager
 def shared() -> Iterator[None]:
     """Hold around untimed device work, in short stretches. Compiling needs no lock."""
+    give_way()
     with _holding(fcntl.LOCK_SH):
         yield
+
+
+def give_way() -> None:
+    """Inside a long shared hold, waits here for a timing that is due or under way."""
+    if _held.mode == fcntl.LOCK_SH and is_locked(_file("timing")):
+        _drain()
+        _switch(fcntl.LOCK_SH)
 
 
 def _forget_after_fork() -> None:
@@ -130,7 +196,7 @@ def _forget_after_fork() -> None:
         with suppress(OSError):
             os.close(descriptor)
     _descriptors.clear()
-    _held.mode = None
+    _held.mode = _held.stack = None
 
 
 os.register_at_fork(after_in_child=_forget_after_fork)
