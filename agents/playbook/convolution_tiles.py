@@ -39,7 +39,7 @@ def _variants(site: Site, brief: Brief, most: int) -> Iterator[Patch]:
         yield patches.depthwise(site, _strips(site, machine)[:most])
         return
     small = _work(layer) < _SMALL and spec_of(layer.node).numel < 2**21
-    gathers = own and _has_tensor_cores(layer, brief) and not layer.transposed and layer.rows < 2**31
+    gathers = own and has_tensor_cores(layer, brief) and not layer.transposed and layer.rows < 2**31
     # Staging is a pass of its own. It pays where it also changes the layout, or the tensor cores bind.
     pays = _work(layer) >= (_SMALL if _is_planar(site) and site.result == "contiguous" else _LARGE)
     staged = layer.transposed or (pays and max(layer.taps) > 1)
@@ -59,7 +59,7 @@ def _variants(site: Site, brief: Brief, most: int) -> Iterator[Patch]:
 
 def can_fold_shortcut(layer: Layer, brief: Brief) -> bool:
     plain = layer.groups == 1 and not layer.transposed and layer.rows < 2**31
-    return plain and not brief.keep_vendor_calls and _has_tensor_cores(layer, brief)
+    return plain and not brief.keep_vendor_calls and has_tensor_cores(layer, brief)
 
 
 def can_block(layer: Layer, after: Aftermath, brief: Brief) -> bool:
@@ -67,12 +67,12 @@ def can_block(layer: Layer, after: Aftermath, brief: Brief) -> bool:
     x, out = spec_of(layer.x), spec_of(layer.node)
     span = sum(size * step for size, step in zip(x.shape[1:], x.stride[1:], strict=True))
     fits = max(span, out.numel // out.shape[0], layer.rows) < 2**30 and math.prod(layer.taps) <= 1024
-    allowed = not brief.keep_vendor_calls and _has_tensor_cores(layer, brief)
+    allowed = not brief.keep_vendor_calls and has_tensor_cores(layer, brief)
     dense = layer.groups == 1 or layer.channels > 2
     return allowed and fits and dense and bool(blockings(layer, after, brief.capture.machine))
 
 
-def _has_tensor_cores(layer: Layer, brief: Brief) -> bool:
+def has_tensor_cores(layer: Layer, brief: Brief) -> bool:
     return brief.capture.machine.arch >= 80 and (
         spec_of(layer.x).dtype != "float32" or brief.capture.cudnn_tf32
     )

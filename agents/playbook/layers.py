@@ -102,9 +102,14 @@ class Layer:
         bias = cut.names[self.bias.name] if self.bias else None
         if self.norm is None:
             return bias and f"affine({bias})"
-        given = [self.norm.args[name] for name in ("running_mean", "running_var", "weight", "bias")]
-        listed = ", ".join(cut.names[each["ref"]] if each else "None" for each in given)
-        return f"affine({bias}, ({listed}, {self.norm.args['eps']!r}))"
+        return f"affine({bias}, {statistics(self.norm, cut)})"
+
+
+def statistics(norm: Node, cut: Cut) -> str:
+    """Source for an eval batch norm's `Statistics`."""
+    given = [norm.args[name] for name in ("running_mean", "running_var", "weight", "bias")]
+    listed = ", ".join(cut.names[each["ref"]] if each else "None" for each in given)
+    return f"({listed}, {norm.args['eps']!r})"
 
 
 def find_layers(index: GraphIndex) -> Iterator[Layer]:

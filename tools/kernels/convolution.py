@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 from kernelopt.tools.kernels.activations import no_epilogue
-from kernelopt.tools.kernels.gather import accumulate
+from kernelopt.tools.kernels.gather import MOST_SPLIT_TILES, accumulate, joined, rounded
 from kernelopt.tools.kernels.geometry import (
     Geometry,
     empty,
@@ -24,9 +24,6 @@ from kernelopt.tools.kernels.geometry import (
     window,
 )
 
-# A launch with more tiles than this fills the chip without splitting the depth.
-MOST_SPLIT_TILES = 512
-
 
 class Tile(NamedTuple):
     rows: int = 32
@@ -40,15 +37,7 @@ class Tile(NamedTuple):
 def packed(weight: torch.Tensor) -> torch.Tensor:
     """A row of taps by channels for each output channel, padded to whole vectors and rounded to TF32."""
     rows = weight.movedim(1, -1).flatten(1)
-    rows = torch.nn.functional.pad(rows, (0, -rows.shape[1] % 8)).contiguous()
-    if not uses_tf32(rows):
-        return rows
-    return torch.where(rows.isnan(), rows, ((rows.view(torch.int32) + 0x1000) & -0x2000).view(rows.dtype))
-
-
-def tickets(like: torch.Tensor) -> torch.Tensor:
-    """Counts the finished parts of each tile. Every launch leaves it zero."""
-    return like.new_zeros(MOST_SPLIT_TILES, dtype=torch.int32)
+    return rounded(torch.nn.functional.pad(rows, (0, -rows.shape[1] % 8)).contiguous())
 
 
 @triton.jit
@@ -94,7 +83,7 @@ def convolution_kernel(
     EARLY: tl.constexpr,
 ) -> None:
     """Large layers are bound by memory or the L2 cache, so tiles that share rows run side by side. Small ones
-    are bound by latency: their depth is split over programs, and the last to end adds the parts in order."""
+    are bound by latency: their depth is split over programs."""
     ACROSS: tl.constexpr = (COLUMNS + BLOCK_N - 1) // BLOCK_N
     STEPS: tl.constexpr = (W.depth + BLOCK_K * SPLIT - 1) // (BLOCK_K * SPLIT)
     tile = tl.program_id(0).to(tl.int64) if WIDE else tl.program_id(0)
@@ -125,19 +114,8 @@ def convolution_kernel(
         total = accumulate(
             total, x2, weights2, at, live, part, W2, STEPS2, BLOCK_K, SPLIT, PRECISION, True, HOPPER
         )
-    last = True
-    if SPLIT > 1:
-        cell = tl.arange(0, BLOCK_M)[:, None] * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
-        cells = parts + tile * (SPLIT * BLOCK_M * BLOCK_N) + cell
-        tl.store(cells + part * (BLOCK_M * BLOCK_N), total, live[:, None])
-        tl.debug_barrier()
-        last = tl.atomic_add(counters + tile, 1, sem="acq_rel") == SPLIT - 1
+    total, last = joined(total, parts, counters, tile, part, live, SPLIT)
     if last:
-        if SPLIT > 1:
-            tl.store(counters + tile, 0)
-            total = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
-            for each in tl.static_range(SPLIT):
-                total += tl.load(cells + each * (BLOCK_M * BLOCK_N), live[:, None], 0.0, cache_modifier=".cg")
         channel, present = (group * COLUMNS + column)[None, :], (column < COLUMNS)[None, :]
         if terms is not None:
             total = total * tl.load(terms + channel, present) + tl.load(

@@ -1,7 +1,26 @@
 """The main loop of an implicit-GEMM convolution: rows are output positions, columns output channels."""
 
+import torch
 import triton
 import triton.language as tl
+
+from kernelopt.tools.kernels.geometry import uses_tf32
+
+# A launch with more tiles than this fills the chip without splitting the depth.
+MOST_SPLIT_TILES = 512
+
+
+def tickets(like: torch.Tensor) -> torch.Tensor:
+    """Counts the finished parts of each tile. Every launch leaves it zero."""
+    return like.new_zeros(MOST_SPLIT_TILES, dtype=torch.int32)
+
+
+def rounded(weight: torch.Tensor) -> torch.Tensor:
+    """To the nearest TF32 value, where the flags let a convolution use TF32."""
+    if not uses_tf32(weight):
+        return weight
+    nearest = ((weight.view(torch.int32) + 0x1000) & -0x2000).view(weight.dtype)
+    return torch.where(weight.isnan(), weight, nearest)
 
 
 @triton.jit
@@ -75,3 +94,31 @@ def accumulate(
                 b = nearest_tf32(b, HOPPER)
         total = tl.dot(a, b, total, input_precision=PRECISION)
     return total
+
+
+@triton.jit
+def joined(
+    total: tl.tensor,
+    parts: tl.tensor,
+    counters: tl.tensor,
+    tile: tl.tensor,
+    part: tl.tensor,
+    live: tl.tensor,
+    SPLIT: tl.constexpr,
+) -> tl.tuple:
+    """The tile's sum over all parts, and whether this program holds it. The last to end adds the parts in
+    their order, so the result is the same on every run and no program waits for another."""
+    last = True
+    if SPLIT > 1:
+        SIZE: tl.constexpr = total.shape[0] * total.shape[1]
+        cell = tl.arange(0, total.shape[0])[:, None] * total.shape[1] + tl.arange(0, total.shape[1])[None, :]
+        cells = parts + tile * (SPLIT * SIZE) + cell
+        tl.store(cells + part * SIZE, total, live[:, None])
+        tl.debug_barrier()
+        last = tl.atomic_add(counters + tile, 1, sem="acq_rel") == SPLIT - 1
+        total = tl.zeros_like(total)
+        if last:
+            tl.store(counters + tile, 0)
+            for each in tl.static_range(SPLIT):
+                total += tl.load(cells + each * SIZE, live[:, None], 0.0, cache_modifier=".cg")
+    return total, last

@@ -6,6 +6,7 @@ from kernelopt.agents.playbook import convolution_tiles as tiles
 from kernelopt.agents.playbook.aftermath import Aftermath
 from kernelopt.agents.playbook.compose import compose
 from kernelopt.agents.playbook.convolution_patches import Site
+from kernelopt.agents.playbook.dense_block import dense_blocks
 from kernelopt.agents.playbook.layers import Layer, find_layers, functions, layout_of
 from kernelopt.agents.playbook.proposal import configs_source, graph_patch, spec_of
 from kernelopt.records.aten import INPUT, GraphIndex, Node
@@ -21,6 +22,9 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
     if brief.subject.device != "cuda" or len(layers) < 2:
         return
     taken: set[str] = set()
+    for names, patch in dense_blocks(index, brief, FAMILY):
+        taken.update(names)
+        yield patch
     sites = []
     # Where two branches meet, the first layer visited takes the sum, and the other may be its shortcut.
     for layer in sorted(
