@@ -6,10 +6,7 @@ from contextlib import ExitStack
 
 import torch
 
-from kernelopt.tools.gpu import shared
-
-# How long a waiting timing is kept out, beyond the trial that is under way: as long as the wait was.
-SHORTEST_S, LONGEST_S = 0.5, 3.0
+from kernelopt.tools.gpu import PATIENCE_S, give_way, shared
 
 
 class Stints(ExitStack):
@@ -18,13 +15,13 @@ class Stints(ExitStack):
     _until: float | None = None
 
     def hold(self) -> None:
-        asked = time.monotonic()
-        if self._until is None or asked > self._until:
-            self.close()
+        if self._until is None:
             self.enter_context(shared())
             self.callback(setattr, self, "_until", None)
-            now = time.monotonic()
-            self._until = now + min(max(now - asked, SHORTEST_S), LONGEST_S)
+        elif time.monotonic() < self._until:
+            return
+        give_way()
+        self._until = time.monotonic() + PATIENCE_S
 
 
 @functools.cache

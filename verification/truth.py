@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kernelopt.tools.gpu import give_way
 from kernelopt.verification.accuracy import largest
 from kernelopt.verification.numerics import Tf32Rounding, widened
 from kernelopt.verification.problem import NoFloat64, Problem, reseed
@@ -66,6 +67,8 @@ class Truth:
         step = max(1, SLICE_BYTES * batch // (2 * footprint))
         parts: dict[str, list[Tensor]] = {name: [] for name in samples}
         for start in range(0, len(rows), step):
+            if start:
+                give_way()
             outputs = self._call(self._batched, rows[start : start + step], seed, rounding)
             for name, sample in samples.items():
                 parts[name].append(sample.take(outputs[name], first_dim=1))
