@@ -23,6 +23,9 @@ _TILINGS = (
     ((0, 64, 32, 64, 4, 4, 0, 2, 255), 2, 0.42, 0.7, 3.2),
     ((0, 16, 32, 64, 4, 6, 0, 2, 255), 3, 0.35, 0.6, 3.0),
 )
+# Up to these lengths of k a program is mostly its start and its end, and fewer registers let more overlap.
+_SHORT = {64: (1, 128, 128, 64, 8, 1, 1, 0, 128), 192: (0, 64, 64, 32, 4, 3, 0, 0, 128)}
+TILINGS = [dict(zip(_KEYS, each, strict=True)) for each in (*(row[0] for row in _TILINGS), *_SHORT.values())]
 
 
 def _estimates(batch: int, m: int, n: int, k: int, weight: bool) -> Iterator[tuple[float, Config]]:
@@ -57,7 +60,12 @@ def matmul_configs(batch: int, m: int, n: int, k: int, weight: bool) -> list[Con
     """The few tilings that may be the fastest, the likeliest first. `weight`: the second operand comes
     split."""
     ranked = sorted(_estimates(batch, m, n, k, weight), key=lambda pair: pair[0])
-    return [config for time_us, config in ranked[:3] if time_us <= 1.25 * ranked[0][0]]
+    configs = [config for time_us, config in ranked[:3] if time_us <= 1.25 * ranked[0][0]]
+    if batch * m * n >= 1 << 22:
+        configs += [
+            dict(zip(_KEYS, each, strict=True), shares=1) for most, each in _SHORT.items() if k <= most
+        ]
+    return configs
 
 
 def attention_configs(heads: int, queries: int, features: int) -> list[Config]:

@@ -59,9 +59,14 @@ class Rig:
     def variants(self, patch):
         return variants(patch, 8)
 
-    def run(self, patch, inputs):
+    @contextlib.contextmanager
+    def running(self):
         place = interpreting() if self.device == "cpu" else contextlib.nullcontext()
         with place, torch.no_grad(), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            yield
+
+    def run(self, patch, inputs):
+        with self.running():
             return GraphPatch(patch)(*inputs)
 
     def check(self, patches, change=None, tolerance=3e-6, limit=8):

@@ -10,15 +10,17 @@ from kernelopt.records.aten import GETITEM, INPUT, AtenGraph, Node, TensorSpec
 def fused_graph(queries, keys, features, bias, causal):
     """The graph that `scaled_dot_product_attention` gives on a GPU in float32."""
 
+    heads = 2 if features < 128 else 1
+
     def spec(tensor):
         return TensorSpec(shape=tensor.shape, stride=tensor.stride(), dtype="float32", device="cuda")
 
     given = {
-        name: spec(torch.empty(2, tokens, 2, features).transpose(1, 2))
+        name: spec(torch.empty(2, tokens, heads, features).transpose(1, 2))
         for name, tokens in (("query", queries), ("key", keys), ("value", keys))
     }
     if bias:
-        given["attn_bias"] = spec(torch.empty(2, 1, queries, keys).expand(-1, 2, -1, -1))
+        given["attn_bias"] = spec(torch.empty(2, 1, queries, keys).expand(-1, heads, -1, -1))
     args = {name: {"ref": name} for name in given}
     args = {"attn_bias": None, "dropout_p": 0.0, "is_causal": causal, "scale": None} | args
     args = {name: args[name] for name in ("query", "key", "value")} | args
@@ -61,7 +63,9 @@ def masked(q, k, v, bias):
     ],
 )
 def test_scaled_dot_product(rig, features, causal, change):
-    (patch,) = rig.proposed(attention, [fused_graph(67, 75, features, change is masked, causal)])
+    (patch,) = rig.proposed(
+        attention, [fused_graph(67 if features < 128 else 9, 75, features, change is masked, causal)]
+    )
     inputs = rig.inputs(patch)
     if change:
         change(*inputs)

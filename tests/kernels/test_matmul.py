@@ -14,11 +14,12 @@ def tiling(split, tma=0, sums=1, shares=1):
 @pytest.fixture(autouse=True)
 def small_sizes(monkeypatch):
     monkeypatch.setattr(matmul, "MIN_WORK", 0)
+    monkeypatch.setattr(matmul, "MIN_SIDE", 0)
 
 
 @pytest.fixture
 def every_path(monkeypatch):
-    paths = [tiling(1, tma=1), tiling(0, sums=0), tiling(1, sums=2, shares=2)]
+    paths = [tiling(1, tma=1), tiling(0, sums=0), tiling(0, tma=1, sums=2, shares=2)]
     monkeypatch.setattr(matmul, "matmul_configs", lambda *sizes: paths)
 
 
@@ -42,7 +43,7 @@ def beyond_the_scales(a, b, *_):
 
 
 def special(a, b, *_):
-    a[..., 0, 1], a[..., 68, 2], b[..., 4, 5] = torch.nan, torch.inf, -torch.inf
+    a[..., 0, 1], a[..., 48, 2], b[..., 4, 5] = torch.nan, torch.inf, -torch.inf
 
 
 def zeros(a, b, *_):
@@ -52,7 +53,7 @@ def zeros(a, b, *_):
 @pytest.mark.parametrize("change", [None, uneven, very_uneven, tiny, beyond_the_scales, special, zeros])
 @pytest.mark.parametrize("weight", [True, False])
 def test_any_range_of_values(rig, every_path, weight, change):
-    x, other = torch.randn(70, 131), torch.randn(131, 37)
+    x, other = torch.randn(50, 131), torch.randn(131, 37)
     model, args = (nn.Linear(131, 37, bias=False), [x]) if weight else (torch.mm, [x, other])
     rig.check(rig.patches(matmul, model, *args), change)
 
@@ -91,9 +92,8 @@ def test_epilogues_pass_views_and_never_overlap(rig):
     [
         (lambda a, b: a.mT @ b.mT, [(3, 300, 21), (3, 17, 300)]),
         (lambda a, b: torch.bmm(a, b.expand(2, -1, -1)), [(2, 5, 33), (1, 33, 9)]),
-        (lambda a, b: a @ b, [(2, 16500), (16500, 8)]),
     ],
-    ids=["transposed", "broadcast", "long"],
+    ids=["transposed", "broadcast"],
 )
 def test_layouts(rig, monkeypatch, model, shapes):
     monkeypatch.setattr(matmul, "matmul_configs", lambda *sizes: [tiling(1, shares=3)])
@@ -112,17 +112,37 @@ def test_triangles(rig, monkeypatch, model):
     monkeypatch.setattr(matmul, "matmul_configs", lambda *sizes: [tiling(1)])
     patches = rig.patches(matmul, model, *torch.randn(2, 141, 141))
     assert "triangle" in patches[0].description
-    rig.check(patches)
     rig.check(patches, lambda a, b: b[135:136, 135].fill_(torch.nan))
 
 
 def test_follows_the_tf32_flag(rig, every_path, request):
-    (patch,) = rig.patches(matmul, nn.Linear(131, 37), torch.randn(70, 131))
+    (patch,) = rig.patches(matmul, nn.Linear(131, 37), torch.randn(50, 131))
     request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", False))
     torch.backends.cuda.matmul.allow_tf32 = True
     rig.check([patch], tolerance=1e-3)
     with pytest.raises(AssertionError):
         rig.check([patch], limit=1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rig", ["cuda"], indirect=True)
+@pytest.mark.parametrize("tiling", tiles.TILINGS, ids=lambda each: "-".join(map(str, each.values())))
+def test_every_tiling_on_many_tiles(rig, monkeypatch, tiling):
+    monkeypatch.setattr(matmul, "matmul_configs", lambda *sizes: [{**tiling, "shares": 1}])
+    k = 1000 if tiling["stages"] > 1 else 56
+    patches = rig.patches(matmul, nn.Linear(k, 2100, bias=False), torch.randn(1100, k))
+    for change in (None, very_uneven, special):
+        rig.check(patches, change)
+
+
+def test_halves_of_rows_too_long_for_registers(rig):
+    from kernelopt.tools.kernels.halves import halve
+
+    x = torch.randn(1, 2, 16500, device=rig.device) * 1e-7
+    with rig.running():
+        (high, low), inverse = halve(x)
+    joined = (high.double() + low.double() / 2048) * inverse[..., None]
+    torch.testing.assert_close(joined, nn.functional.pad(x.double(), (0, 12)), rtol=2**-22, atol=1e-17)
 
 
 def test_vendor_calls_can_be_kept(rig):

@@ -63,6 +63,10 @@ def test_a_matmul_keeps_its_epilogue(rig):
     assert [node.op for node in patch.region.nodes] == ["aten._softmax.default"]
 
 
+def test_cross_entropy_is_left_to_its_own_rule(rig):
+    assert not rig.patches(norms, F.cross_entropy, torch.randn(3, 37), torch.zeros(3, dtype=torch.long))
+
+
 def test_a_statistic_that_is_also_returned_is_left_alone(rig):
     def model(x):
         total = x.sum(-1, keepdim=True)

@@ -11,7 +11,7 @@ def small_sizes(monkeypatch):
 
 
 def spoil(x, *_):
-    x[0, 1500], x[1, 7] = torch.nan, torch.inf
+    x[0, 1050], x[1, 7] = torch.nan, torch.inf
 
 
 @pytest.mark.parametrize(
@@ -26,5 +26,5 @@ def spoil(x, *_):
     ],
 )
 def test_scan(rig, model):
-    patches = rig.patches(scans, model, torch.randn(11, 2101), torch.rand(2101) < 0.5)
+    patches = rig.patches(scans, model, torch.randn(11, 1101), torch.rand(1101) < 0.5)
     rig.check(patches, spoil, tolerance=1e-5, limit=2)

@@ -152,8 +152,12 @@ def halves_product(
         elif SUMS == 0:
             total += halves_dot(a_high, a_low, b_high.T, b_low.T)
         else:
+            # Halves that were split in registers are used up first, to free them.
+            if Ah is None and SUMS == 1:
+                cross = tl.dot(a_low, b_high.T, cross)
             part = tl.dot(a_high, b_high.T)
-            cross = tl.dot(a_low, b_high.T, cross)
+            if Ah is not None or SUMS == 2:
+                cross = tl.dot(a_low, b_high.T, cross)
             if SUMS == 1:
                 cross = tl.dot(a_high, b_low.T, cross)
             else:

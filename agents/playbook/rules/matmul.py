@@ -24,6 +24,8 @@ APPROACH = (
 
 # Under this many multiplications a product costs little more than its launch.
 MIN_WORK = 1 << 24
+# A batch of matrices smaller than this is bound by memory, and cuBLAS is as fast.
+MIN_SIDE = 64
 
 _TRIANGLES = {"aten.triu.default": 1, "aten.tril.default": -1}
 
@@ -52,7 +54,7 @@ def _patch(index: GraphIndex, node: Node, taken: set[str], through_views: bool) 
     plain_bias = not bias or (spec_of(bias).shape, spec_of(bias).stride) == ((n,), (1,))
     if not plain_bias or (node.args.get("alpha", 1), node.args.get("beta", 1)) != (1, 1):
         return None
-    if batch * m * n * k < MIN_WORK or min(n, k) < 8:
+    if batch * m * n * k < MIN_WORK or min(n, k) < 8 or max(m, n, k) < MIN_SIDE:
         return None
     user = index.only_user(node)
     if kept := _triangle(user) if user and user.args.get("diagonal") == 0 else 0:

@@ -39,9 +39,9 @@ MIN_ELEMENTS = 1 << 21
 INDUCTOR_LENGTH = 1024
 RESIDENT_LENGTH = 16384
 # For longer rows: the length of a piece, warps, registers and lag. Rows of several MB overflow L2.
-STREAMED = ((8192, 8, 80, 32), (8192, 8, 80, 8), (4096, 4, 80, 64))
+STREAMED = ((8192, 8, 80, 32), (8192, 8, 128, 8))
 STREAMED_LENGTH = 1 << 20
-TWO_PASSES = ((8192, 8, 0, 0), (4096, 8, 0, 0), (8192, 8, 128, 8), (8192, 8, 80, 128), (16384, 8, 255, 4))
+LONGEST = ((8192, 8, 128, 8), (4096, 8, 0, 0))
 MAX_LENGTH = 1 << 23
 
 _SOFTMAX = {
@@ -129,7 +129,7 @@ def _configs(node: Node, norm: _Norm) -> list[Config]:
         tiles = [(max(32, 8192 // bc), 8), (max(32, 16384 // bc), 16)] if bc <= 512 else []
         return [{"BR": br, "BC": bc, "warps": max(warps, br * bc // 1024)} for br, warps in tiles]
     if length > RESIDENT_LENGTH:
-        choices = STREAMED if length <= STREAMED_LENGTH else TWO_PASSES
+        choices = STREAMED if length <= STREAMED_LENGTH else LONGEST
         return [dict(zip(("BC", "warps", "registers", "lag"), each, strict=True)) for each in choices]
     if length <= INDUCTOR_LENGTH and node.op != _GROUP:
         return []
@@ -174,5 +174,7 @@ def forward({parameters(cut)}):
 def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
     taken: set[str] = set()
     for node in index.find(*_SOFTMAX, _LAYER, _GROUP, _INSTANCE, _RMS, *_SUMS):
-        if node.args.get("training", True) and (patch := _patch(index, node, taken)):
+        # The cross-entropy rule does without the log-probabilities altogether.
+        loss = any(user.op == "aten.nll_loss_forward.default" for user in index.users(node))
+        if not loss and node.args.get("training", True) and (patch := _patch(index, node, taken)):
             yield patch

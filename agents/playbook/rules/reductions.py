@@ -66,8 +66,7 @@ def _configs(rows: int, length: int, along: bool) -> list[Config]:
         tiles = [(size // bc, bc, 4 if size < 4096 else 8) for size, bc in widths]
     else:
         heights = [
-            (size, min(br, power_of_two(rows)))
-            for size, br in ((2048, 128), (4096, 128), (4096, 4096), (8192, 4096), (4096, 1024))
+            (size, min(br, power_of_two(rows))) for size, br in ((2048, 128), (4096, 512), (4096, 4096))
         ]
         tiles = [(br, size // br, 4 if size < 4096 else 8) for size, br in heights]
     # Several waves of programs make the last, partly filled one matter little.
