@@ -3,7 +3,7 @@
     python benchmarks/gate4.py [--captures 100] [--workers N] [--out FILE]
 
 Each capture is a fresh worker that builds and compiles copies of a model, and times them through the gate's
-own code and outside clock. For the true gain, each call of the baseline first spins for 3% of its latency.
+own code and outside clock. For the true gain, each call of the baseline is stretched by 3%.
 
 Every capture starts one trial of each kind. A trial that asks for more captures draws them from the others,
 so trials share captures. `independent` counts the trials that can be made without sharing any.
@@ -24,7 +24,7 @@ import torch
 from torch import nn
 
 from kernelopt.configs.settings import GateSettings, WorkerSettings
-from kernelopt.tools import gpu, timing
+from kernelopt.tools import timing
 from kernelopt.tools.baselines import DEFAULT, baseline
 from kernelopt.tools.worker import Pool
 from kernelopt.verification.performance_rule import OPTIMIZED, Timed, bounded_speedup, cross_checked
@@ -60,12 +60,19 @@ class Long(nn.Module):
 MODELS: dict[str, type[Short | Long]] = {"short": Short, "long": Long}
 
 
-def delayed(call: timing.Call, seconds: float) -> timing.Call:
-    def run() -> object:
-        end = perf_counter() + seconds
+def stretched(call: timing.Call, factor: float, device: str) -> timing.Call:
+    """Spins after each call in proportion to that call's own time, since the host's speed drifts."""
+    synchronize = timing.synchronizer(device)
+    # The timer synchronizes once more, which is part of the latency too.
+    outside_s = min(timing.mean_ms(lambda: None, synchronize) for _ in range(20)) / 1e3
+
+    def run() -> None:
+        start = perf_counter()
+        call()
+        synchronize()
+        end = start + factor * (perf_counter() - start + outside_s) - outside_s
         while perf_counter() < end:
             pass
-        return call()
 
     return run
 
@@ -90,15 +97,10 @@ def capture(names: list[str], device: str) -> dict[str, list[timing.Sample]]:
             copies = compiled_copies(name, device)
             for call in copies:
                 call()
-            plain, slowed, own = random.sample(copies, 3)
-            with gpu.exclusive():
-                spin = (GAIN - 1) * timing.latency_ms(delayed(slowed, 0), device, budget_s=0.01) / 1e3
-                calls = {
-                    DEFAULT: delayed(plain, 0),
-                    SLOWED: delayed(slowed, spin),
-                    OPTIMIZED: delayed(own, 0),
-                }
-                samples[name] = timed_calls(calls, device)
+            random.shuffle(copies)
+            factors = {DEFAULT: 1.0, SLOWED: GAIN, OPTIMIZED: 1.0}
+            calls = {label: stretched(copies.pop(), factor, device) for label, factor in factors.items()}
+            samples[name] = timed_calls(calls, device)
     return samples
 
 
