@@ -70,8 +70,9 @@ def capture(state: State, shop: Workshop) -> Update:
         shop.machine, shop.card_checked = captured.machine, True
         pool.job_bytes = job_bytes(captured)
         if subject.device == "cuda" and shop.settings.llm.model != "handoff":
-            # These compile beside the search. A hand-off ends the process, and would lose them.
-            for mode in modes_for(subject.device, shop.settings.max_autotune):
+            # These compile beside the search. A hand-off ends the process, and would lose them, and
+            # max-autotune would take every core from the search for minutes.
+            for mode in modes_for(subject.device, max_autotune=False):
                 if mode != DEFAULT:
                     shop.baseline(mode)
         signature, measured = side_by_side(

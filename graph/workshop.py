@@ -104,7 +104,7 @@ class Workshop:
         """Starts compiling and timing one of torch.compile's modes, unless that is under way."""
         key = (self.subject.model_dump_json(), mode)
         if key not in self._baselines:
-            timeout_s = self.settings.workers.timeout_s * (6 if "autotune" in mode else 1)
+            timeout_s = self.settings.workers.timeout_s * (12 if "autotune" in mode else 1)
             job = functools.partial(self.plain_job, time_baseline, mode, timeout_s=timeout_s, trusted=True)
             self._baselines[key] = self._background.submit(job)
         return self._baselines[key]

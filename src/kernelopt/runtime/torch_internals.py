@@ -239,8 +239,16 @@ def guard_autotuning(lock: Callable[[], contextlib.AbstractContextManager[Any]])
 
         return run
 
+    def warmed(measure: Callable[..., Any]) -> Callable[..., Any]:
+        def run(_callable: Callable[[], object], *args: Any, **kwargs: Any) -> Any:
+            # The first call of a template may compile it, for seconds that every other timing would wait.
+            _callable()
+            return measure(_callable, *args, **kwargs)
+
+        return run
+
     for name in ("benchmark_gpu", "benchmark_cpu"):
-        setattr(benchmarker, name, locked(getattr(benchmarker, name)))
+        setattr(benchmarker, name, warmed(locked(getattr(benchmarker, name))))
     # One turn for all of a kernel's configurations: on a busy machine, each turn means a wait.
     CachingAutotuner.benchmark_all_configs = locked(CachingAutotuner.benchmark_all_configs)  # type: ignore[method-assign]
 
