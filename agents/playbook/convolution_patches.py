@@ -1,5 +1,6 @@
 """One patch for each convolution kernel, with its configurations. The rules choose among them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -58,7 +59,7 @@ class Site:
         source = compose(kernel, "folding", tail=tail)
         return graph_patch(self.cut, source, self.family, description, replaced, any_size=True)
 
-    def pointwise(self, prepared: dict[str, str | None], call: str) -> list[str]:
+    def pointwise(self, prepared: Mapping[str, str | None], call: str) -> list[str]:
         kept = [each.node for each in self.epilogue.operands]
         return [self.epilogue.source(), functions(self.cut, prepared, kept, call)]
 

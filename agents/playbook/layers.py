@@ -1,7 +1,7 @@
 """Convolution layers as the rules see them, and the pieces of source that their patches share."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kernelopt.agents.playbook.epilogue import BATCH_NORM, FLOATS, Epilogue
@@ -136,7 +136,7 @@ def layout_lines(cut: Cut, epilogue: Epilogue, given: str, result: str) -> str:
     return f"LAYOUT = {layouts!r}\nOUTPUT_LAYOUT = {result!r}"
 
 
-def functions(cut: Cut, prepared: dict[str, str | None], kept: Sequence[Node], body: str) -> str:
+def functions(cut: Cut, prepared: Mapping[str, str | None], kept: Sequence[Node], body: str) -> str:
     """`prepare` and `forward`. `prepared` maps each of forward's arguments to the source of its value, and
     the weights among `kept` reach forward as they are."""
     activations = [node.name for node in cut.region.inputs if not spec_of(node).weight]

@@ -9,7 +9,7 @@ import triton.language as tl
 
 from kernelopt.tools.kernels.activations import at_least, at_most, no_epilogue
 from kernelopt.tools.kernels.blocking import Axis, Blocking, plan
-from kernelopt.tools.kernels.geometry import empty, follow, is_hopper, strides, three
+from kernelopt.tools.kernels.geometry import empty, follow, is_hopper, strides, three, uses_tf32
 from kernelopt.tools.kernels.moments import normalizers, store_moments
 from kernelopt.tools.kernels.staging import stage
 
@@ -284,7 +284,7 @@ def blocked_convolution(
     samples, channels, columns = x.shape[0], x.shape[1] // groups, outward.numel()
     axes = fitted(x, axes)
     cuts, held = plan(axes, blocking.folds, channels)
-    full_float32 = x.dtype == torch.float32 and torch.backends.cudnn.conv.fp32_precision != "tf32"
+    full_float32 = x.dtype == torch.float32 and not uses_tf32(x)
     operands = (None, None, None) if full_float32 else stage(x, inward, cuts, held, groups)
     steps = [(pointwise or {}).get(at, Pointwise()) for at in range(4)]
     pitch = math.prod(cut.cells * cut.member_slots for cut in cuts)

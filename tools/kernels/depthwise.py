@@ -78,7 +78,7 @@ def depthwise_kernel(
     totals = (tl.zeros((BLOCK_P, BLOCK_C), tl.float32),) * LINES
     for j in tl.static_range(ALONG):
         beside = live & ((left + j * W.dilation[2]).to(tl.uint32) < W.size[2]) if W.checked[2] else live
-        values, taps, updated = (), (), ()
+        values, taps, updated = (), (), ()  # type: Any, Any, Any
         for i in tl.static_range(REACH):
             at = corners + (i * W.strides[3] + j * W.dilation[2] * W.strides[4])
             values += (tl.load(at, beside & ((top + i).to(tl.uint32) < W.size[1]), 0.0).to(tl.float32),)

@@ -80,7 +80,8 @@ def is_brief(out: torch.Tensor, depth: int) -> bool:
 
 
 def uses_tf32(x: torch.Tensor) -> bool:
-    return x.dtype == torch.float32 and torch.backends.cudnn.conv.fp32_precision == "tf32"
+    precision = torch.backends.cudnn.conv.fp32_precision  # type: ignore[attr-defined]
+    return x.dtype == torch.float32 and precision == "tf32"
 
 
 @triton.jit
