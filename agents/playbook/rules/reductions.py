@@ -51,7 +51,10 @@ def _reduction(node: Node, picked: Node) -> _Reduction | None:
     if name in ("sum", "mean"):
         return _Reduction("sum", total="first / {length}" if name == "mean" else "first")
     if name == "linalg_vector_norm":
-        norms = {1: _Reduction("sum", "tl.abs({x})"), 2: _Reduction("sum", "{x} * {x}", "tl.sqrt_rn(first)")}
+        norms: dict[float, _Reduction] = {
+            1: _Reduction("sum", "tl.abs({x})"),
+            2: _Reduction("sum", "{x} * {x}", "tl.sqrt_rn(first)"),
+        }
         return norms.get(args["ord"]) if isinstance(args["ord"], int | float) else None
     if name == "logsumexp":
         return _Reduction("softmax", total='tl.where(first == float("inf"), first, first + tl.log(second))')
