@@ -1,5 +1,6 @@
 """From a draft to a candidate: gate 1, the fastest variant, gate 2, and a timing of the whole model."""
 
+import math
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -204,13 +205,11 @@ class Bench:
             time.model_copy(update={"original_us": original_us}) for time in self._times(target, patches)
         ]
         took = {time.patch: time.time_us for time in times if time.time_us is not None}
-        # The playbook's graph patches also carry a layout from layer to layer, which is worth a little.
-        margin = 1.05 if target.kind == "graph" and patches[0].author == PLAYBOOK else _MARGIN
-        faster = [
-            patch
-            for patch in patches
-            if patch.id in took and (original_us is None or took[patch.id] < margin * original_us)
-        ]
+        bar_us = _MARGIN * original_us if original_us else math.inf
+        if original_us and target.kind == "graph" and patches[0].author == PLAYBOOK:
+            # These also carry a layout from layer to layer, or spare a library's workspace.
+            bar_us = original_us + max(0.05 * original_us, 1.0)
+        faster = [patch for patch in patches if took.get(patch.id, math.inf) < bar_us]
         return sorted(faster, key=lambda patch: took[patch.id]), times
 
     def _times(self, target: Target, patches: list[Patch]) -> list[VariantTime]:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from kernelopt.runtime import torch_internals as internals
+from kernelopt.runtime.packing import packed
 from kernelopt.runtime.replay import Lane, Replay
 from kernelopt.runtime.rewriting import Rewritten
 from kernelopt.runtime.tracing import Traced
@@ -139,7 +140,9 @@ class Launcher:
         key = self._key(inputs)
         if key not in self._derived and self._pinned:
             weakref.finalize(inputs[self._pinned[0]], _forget, weakref.ref(self), key)
-        self._derived[key] = _Derived(stamp, folded, [inputs[at].untyped_storage() for at in self._pinned])
+        self._derived[key] = _Derived(
+            stamp, packed(folded, inputs), [inputs[at].untyped_storage() for at in self._pinned]
+        )
         return self._derived[key]
 
     def _key(self, inputs: Sequence[Any]) -> int:
