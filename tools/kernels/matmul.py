@@ -180,9 +180,9 @@ def halves_product(
         redo = tl.min(_size_key(total)) < _size_key(limit)
         if redo:
             redo = _falls_short(total, limit, rows, columns, M - m0, N - n0, True)
-        total *= a_inverse[:, None]
+        total *= tl.expand_dims(a_inverse, 1)
     if Bh is not None:
-        total *= b_inverse[None, :]
+        total *= tl.expand_dims(b_inverse, 0)
     if A_SIDE != 0 or B_SIDE != 0:
         # Zeros that were skipped would have turned infinity into NaN.
         redo |= tl.minimum(tl.min(a_inverse), tl.min(b_inverse)) < 0

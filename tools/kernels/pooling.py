@@ -70,7 +70,7 @@ def pool_strips(
         reading &= (tap < W[2]) & (w0 >= 0) & (w0 < W[0])
     X += (((plane * D[0] + d0) * H[0] + h0) * W[0] + w0) * INNER + inner
     # Rows that no window of the strip covers are never used, and the compiler drops their loads.
-    rows = ()
+    rows: tl.tuple = ()
     for i in tl.static_range((STRIP - 1) * H[3] + (H[2] - 1) * H[5] + 1):
         row = tl.full(reading.shape, EMPTY, tl.float32)
         in_height = _inside(reading, h0, i, H, (STRIPS - 1) * STRIP)

@@ -125,7 +125,8 @@ def _run_layers(
         states[:, -direction, :, direction] = start[:, direction]
     carry = (h0 if c0 is None else c0).clone(memory_format=torch.contiguous_format)
     bound = h0.nan_to_num(0.0, 0.0, 0.0).abs().amax((0, 2)).clamp_min(1.0)
-    low = bool(config["exact"]) or torch.backends.cudnn.rnn.fp32_precision != "tf32"
+    flags: Any = torch.backends.cudnn.rnn
+    low = bool(config["exact"]) or flags.fp32_precision != "tf32"
     # Triton's interpreter runs programs one after another, so there they can only meet between launches.
     run = steps if h0.is_cuda else 1
     for first in range(0, steps, run):
