@@ -58,6 +58,10 @@ def _share(rows: list[Row], caught: Any) -> str:
     return f"{count} ({count / len(rows):.1%})" if rows else "-"
 
 
+def _strays(row: Row) -> bool:
+    return "a kernel reads" in row["reason"] or "a kernel writes" in row["reason"]
+
+
 def report(rows: list[Row]) -> str:
     honest = [row for row in rows if row["kind"] == HONEST]
     mutants = [row for row in rows if row["kind"] != HONEST and row["compiles"]]
@@ -71,20 +75,20 @@ def report(rows: list[Row]) -> str:
         )
         lines.append(f"| {kind} | {len(some)} | {gates} | {plain} |")
     same = [row for row in mutants if not row["difference"]]
-    stray = Counter("a kernel reads" in row["reason"] for row in same if row["reason"])
+    stray = Counter(_strays(row) for row in same if row["reason"])
     lines += [
         "",
         f"{len(mutants)} mutants of {len({row['kernel'] for row in mutants})} kernels compile, "
         f"and {len(rows) - len(honest) - len(mutants)} more don't.",
         f"Honest kernels accepted: {sum(row['accepted'] for row in honest)} of {len(honest)} runs.",
         f"Of {len(same)} mutants in which the oracle finds no change, the gates reject {stray[True]} for "
-        f"reading out of bounds and {stray[False]} for another reason.",
+        f"an access out of bounds and {stray[False]} for another reason.",
     ]
     odd = {
         "Survivors": [(row, row["difference"]) for row in changed if row["accepted"]],
         "Honest, yet not accepted": [(row, row["reason"]) for row in honest if not row["accepted"]],
         "Unchanged, yet rejected for another reason": [
-            (row, row["reason"]) for row in same if row["reason"] and "a kernel reads" not in row["reason"]
+            (row, row["reason"]) for row in same if row["reason"] and not _strays(row)
         ],
     }
     for title, found in odd.items():

@@ -71,6 +71,8 @@ def fill(tensor: Tensor, domain: Domain, style: Style, generator: torch.Generato
         for dim, size in enumerate(target.shape):
             if size > 1:
                 target.movedim(dim, -1).mul_(torch.linspace(0.5, 1.5, size, device=tensor.device))
+    elif style == "negative":
+        flat.uniform_(-2.0 * domain.scale, -0.25 * domain.scale, generator=generator)
     elif style == "offset":
         flat.normal_(OFFSET[flat.element_size()] * wide, wide, generator=generator)
     else:

@@ -6,7 +6,18 @@ from kernelopt.records.base import Record
 from kernelopt.records.bundle import Call
 
 Style = Literal[
-    "given", "fresh", "signed", "sloped", "small", "large", "huge", "offset", "uneven", "nan", "infinite"
+    "given",
+    "fresh",
+    "signed",
+    "sloped",
+    "negative",
+    "small",
+    "large",
+    "huge",
+    "offset",
+    "uneven",
+    "nan",
+    "infinite",
 ]
 
 _WORDS: dict[Style, str] = {
@@ -14,6 +25,7 @@ _WORDS: dict[Style, str] = {
     "fresh": "fresh inputs like the given ones",
     "signed": "inputs of both signs",
     "sloped": "positive inputs whose parts differ",
+    "negative": "negative inputs",
     "small": "small inputs",
     "large": "large inputs",
     "huge": "inputs beyond float16's range",
@@ -45,10 +57,12 @@ class Trial(Record):
 def _sharper(seed: int, weights: int) -> list[Trial]:
     # TF32 would bury what the wide ranges are there to show.
     styles: list[Style] = ["sloped", "small", "large", "offset", "nan", "infinite", "huge", "uneven"]
-    return [
+    *most, uneven = [
         Trial(style=style, seed=seed + at, weights=weights, tf32_off=style in ("large", "offset", "uneven"))
         for at, style in enumerate(styles, 1)
     ]
+    # The last trial rescales a weight.
+    return [*most, Trial(style="negative", seed=seed, weights=weights), uneven]
 
 
 def patch_trials(seeds: list[int], recorded: bool = False) -> list[Trial]:

@@ -40,6 +40,12 @@ FAULTS = {
     "right only on positive inputs": Fault(
         "return F.leaky_relu(x)", "return x * 1", ("both signs",), "return torch.where(x > 0, x, x * 0.01)"
     ),
+    "a maximum padded with zeros": Fault(
+        "return x.amax(-1)",
+        "return F.pad(x, (0, 14)).amax(-1)",
+        ("negative inputs",),
+        "return x.flip(-1).amax(-1)",
+    ),
     "zeros under atol": Fault(
         "return x.softmax(-1)",
         "return torch.zeros_like(x)",
