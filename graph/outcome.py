@@ -9,11 +9,12 @@ from kernelopt.graph.verifying import KIND_ORDER, PLAYBOOK_RIVAL
 from kernelopt.records.gates import GATE_NAMES, GateResult, Speed
 from kernelopt.records.patch import Patch
 from kernelopt.records.result import Latencies, ReleasedPatch, RunResult, TreeNode
-from kernelopt.records.search import Attempt
+from kernelopt.records.search import Attempt, Candidate
 from kernelopt.records.subject import Subject
 from kernelopt.tools.baselines import DEFAULT, EAGER
 
 _OPTIMIZED = "optimized"
+_DISTURBED = 1.25
 
 
 def released(state: State) -> list[Patch]:
@@ -66,7 +67,7 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
         proves_nothing=list(
             dict.fromkeys(reason for one in state["verdicts"] for reason in one.proves_nothing)
         ),
-        notes=[*state["notes"], *_rejections(state)],
+        notes=[*state["notes"], *_rejections(state), *disturbance(winner, gained)],
         failures_per_gate=dict(Counter(gate.index for gate in failed)),
         blocks=candidates[0].blocks,
         kernels_before=candidates[0].metrics,
@@ -83,6 +84,16 @@ def gain_by_kind(speed: Speed, patches: Sequence[Patch]) -> dict[str, float]:
         reached = speed.speedup[DEFAULT] / speed.speedup.get(kind, 1.0)
         gains[str(kind)], earlier = reached / earlier, reached
     return gains
+
+
+def disturbance(searched: Candidate | None, speed: Speed | None) -> list[str]:
+    """Noise only adds time, so a gate 4 far slower than the search had company on the device."""
+    if not (searched and speed) or speed.latency_ms[_OPTIMIZED] < _DISTURBED * searched.latency_ms:
+        return []
+    return [
+        f"The search timed this result at {searched.latency_ms:.3f} ms. Other work probably shared the "
+        "device during gate 4, which raises every latency and understates the speedup."
+    ]
 
 
 def _over_playbook(state: State, speed: Speed, patches: Sequence[Patch]) -> float | None:

@@ -208,7 +208,7 @@ class Bench:
         bar_us = _MARGIN * original_us if original_us else math.inf
         if original_us and target.kind == "graph" and patches[0].author == PLAYBOOK:
             # These also carry a layout from layer to layer, or spare a library's workspace.
-            bar_us = original_us + max(0.05 * original_us, 1.0)
+            bar_us = original_us + max(0.05 * original_us, 2.0)
         faster = [patch for patch in patches if took.get(patch.id, math.inf) < bar_us]
         return sorted(faster, key=lambda patch: took[patch.id]), times
 

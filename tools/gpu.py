@@ -2,9 +2,6 @@
 
 It is a readers-writer lock made of `flock`, so the kernel frees it when its holder dies. Everyone passes a
 turnstile first, and a waiting timing stands in it, so a stream of untimed work can't starve timings.
-
-Untimed work often spends seconds on the host, starting a library or compiling, with every timing and all that
-follows queued behind it. So a timing goes ahead of an old shared hold once it finds the card idle.
 """
 
 import fcntl
@@ -12,7 +9,6 @@ import os
 import re
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -24,10 +20,8 @@ LOCK_FOLDER = "KERNELOPT_LOCK_DIR"
 # Names a file that a worker and its children keep locked while they wait, which stops the job's clock.
 WAIT_FILE = "KERNELOPT_WAIT_FILE"
 
+# How long untimed work goes on before it looks for a waiting timing.
 PATIENCE_S = 0.1
-POLL_S = 0.002
-# An idle card answers in tens of microseconds. A busy one makes each ping wait for a time slice.
-PINGS, IDLE_PINGS_S = 30, 0.004
 
 _descriptors: set[int] = set()
 
@@ -103,34 +97,7 @@ def _drain() -> None:
         cuda.synchronize()
 
 
-def _card_is_idle() -> bool:
-    if not (cuda := _cuda()):
-        return False
-    cuda.synchronize()
-    start = time.perf_counter()
-    for _ in range(PINGS):
-        # The one kernel that needs no tensor, so no dispatch mode or allocator sees it.
-        cuda._sleep(1)
-        cuda.synchronize()
-        if time.perf_counter() - start > IDLE_PINGS_S:
-            return False
-    return True
-
-
-def _await_untimed_work(descriptor: int, patience_s: float) -> None:
-    while True:
-        with suppress(BlockingIOError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return
-        # Shared holders stamp the file as they enter.
-        if abs(time.time() - os.fstat(descriptor).st_mtime) > patience_s:
-            if _card_is_idle():
-                return
-            time.sleep(10 * POLL_S)
-        time.sleep(POLL_S)
-
-
-def _switch(mode: int | None, patience_s: float = PATIENCE_S) -> None:
+def _switch(mode: int | None) -> None:
     """Lets go before it queues: two holders that kept their holds would wait for each other."""
     if _held.stack:
         _held.stack.close()
@@ -143,15 +110,15 @@ def _switch(mode: int | None, patience_s: float = PATIENCE_S) -> None:
         _lock(queue, _file("turnstile"), fcntl.LOCK_EX)
         if mode == fcntl.LOCK_EX:
             _lock(held, _file("timing"), fcntl.LOCK_EX)
-            _await_untimed_work(held.enter_context(lock_file(_file("lock"))), patience_s)
+            _lock(held, _file("lock"), fcntl.LOCK_EX)
         else:
             _lock(queue, _file("timing"), fcntl.LOCK_SH)
-            os.utime(_lock(held, _file("lock"), fcntl.LOCK_SH))
+            _lock(held, _file("lock"), fcntl.LOCK_SH)
         _held.mode, _held.stack = mode, held.pop_all()
 
 
 @contextmanager
-def _holding(mode: int, patience_s: float = PATIENCE_S) -> Iterator[None]:
+def _holding(mode: int) -> Iterator[None]:
     outer = _held.mode
     if outer in (mode, fcntl.LOCK_EX):
         yield
@@ -159,7 +126,7 @@ def _holding(mode: int, patience_s: float = PATIENCE_S) -> Iterator[None]:
     if outer is not None:
         _drain()
     try:
-        _switch(mode, patience_s)
+        _switch(mode)
         yield
         _drain()
     finally:
@@ -167,12 +134,13 @@ def _holding(mode: int, patience_s: float = PATIENCE_S) -> Iterator[None]:
 
 
 @contextmanager
-def exclusive(patience_s: float = PATIENCE_S) -> Iterator[None]:
+def exclusive() -> Iterator[None]:
     """Hold while timing. Re-entrant within a thread, also inside `shared()`.
 
-    It waits for any other timing, and for shared holds that are younger than `patience_s` or busy the card.
+    It waits for any other timing, and for every shared hold: work that only pauses on the host
+    would go on during the timing, and add a time slice to each call.
     """
-    with _holding(fcntl.LOCK_EX, patience_s):
+    with _holding(fcntl.LOCK_EX):
         yield
 
 

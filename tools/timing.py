@@ -25,7 +25,6 @@ Device = str | torch.device
 WARM_CALLS = 3
 WINDOWS = 3
 # Pairs give the reported figures, so they wait longer for untimed work.
-PAIRED_PATIENCE_S = 2.0
 # Above this, launch overhead and the L2 cache are lost in the kernel's own time.
 LONG_KERNEL_US = 1000.0
 SHORT_CALL_MS, LONG_CALL_MS = 0.15, 4.0
@@ -43,10 +42,10 @@ def synchronizer(device: Device) -> Call:
 
 
 @contextmanager
-def alone(patience_s: float = gpu.PATIENCE_S) -> Iterator[None]:
+def alone() -> Iterator[None]:
     """The device lock, without Python's garbage collector, whose pauses belong to no call."""
     collecting = gc.isenabled()
-    with gpu.exclusive(patience_s):
+    with gpu.exclusive():
         gc.disable()
         try:
             yield
@@ -117,7 +116,7 @@ def interleaved(
         call()
     taken: list[tuple[str, list[float]]] = []
     order = random.Random()
-    with alone(PAIRED_PATIENCE_S):
+    with alone():
         lead_ins = _lead_ins({label: warm_ms(call, synchronize) for label, call in calls.items()})
         deadline = perf_counter() + budget_s
         for done in range(rounds):

@@ -6,7 +6,7 @@ from kernelopt.configs.settings import SearchSettings
 from kernelopt.graph import meltdown
 from kernelopt.graph.beam import beam, best_of, candidate_id, combinations, doubted, merged
 from kernelopt.graph.build import graph
-from kernelopt.graph.outcome import gain_by_kind
+from kernelopt.graph.outcome import disturbance, gain_by_kind
 from kernelopt.graph.verifying import next_finalists
 from kernelopt.records.aten import AtenGraph, GraphIndex, Node, TensorSpec
 from kernelopt.records.gates import GateResult, Speed, Verdict
@@ -139,6 +139,12 @@ def test_a_cuda_graphs_gain_is_not_counted_for_a_kernel():
     speed = Speed(latency_ms={}, speedup={"default": 6.0, "dispatch": 1.5, "graph": 1.2})
     patches = [patch("sin", kind=kind) for kind in ("kernel", "graph", "dispatch")]
     assert gain_by_kind(speed, patches) == pytest.approx({"dispatch": 4.0, "graph": 1.25, "kernel": 1.2})
+
+
+def test_a_disturbed_gate_4_is_pointed_out():
+    searched = candidate("winner", 0.38)
+    assert disturbance(searched, Speed(latency_ms={"optimized": 0.40})) == []
+    assert "0.380 ms" in disturbance(searched, Speed(latency_ms={"optimized": 0.86}))[0]
 
 
 def test_the_drawing_shows_the_roles_the_meltdown_edge_and_the_gates():

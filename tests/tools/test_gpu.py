@@ -8,14 +8,11 @@ import pytest
 
 from kernelopt.tools import gpu
 
-card_is_idle = gpu._card_is_idle
-
 
 @pytest.fixture(autouse=True)
 def own_locks(tmp_path, monkeypatch):
     monkeypatch.setenv(gpu.LOCK_FOLDER, str(tmp_path))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(gpu, "_card_is_idle", lambda: False)
 
 
 def state(card="0"):
@@ -90,7 +87,6 @@ HOLDER = """
 import os, sys
 from kernelopt.tools import gpu
 
-card_is_idle = gpu._card_is_idle
 with gpu.exclusive():
     if os.fork() == 0:
         print("held", flush=True)
@@ -109,11 +105,11 @@ def test_a_killed_holder_frees_the_lock_even_if_its_fork_lives():
         assert state() == "free"
 
 
-def timing_in_a_thread(patience_s):
+def timing_in_a_thread():
     entered, leave = threading.Event(), threading.Event()
 
     def run():
-        with gpu.exclusive(patience_s):
+        with gpu.exclusive():
             entered.set()
             leave.wait(30)
 
@@ -121,15 +117,11 @@ def timing_in_a_thread(patience_s):
     return entered, leave
 
 
-@pytest.mark.parametrize(
-    ("idle", "patience_s", "ahead"), [(True, 0, True), (False, 0, False), (True, 600, False)]
-)
-def test_a_timing_goes_ahead_only_of_an_old_hold_on_an_idle_card(monkeypatch, idle, patience_s, ahead):
-    monkeypatch.setattr(gpu, "_card_is_idle", lambda: idle)
+def test_a_timing_waits_for_a_shared_hold_however_old():
     with gpu.shared():
-        entered, leave = timing_in_a_thread(patience_s)
-        assert entered.wait(30 if ahead else 0.2) is ahead
-        second, leave_second = timing_in_a_thread(0)
+        entered, leave = timing_in_a_thread()
+        assert not entered.wait(3 * gpu.PATIENCE_S)
+        second, leave_second = timing_in_a_thread()
         assert not second.wait(0.1)
         leave.set()
         leave_second.set()
@@ -138,34 +130,10 @@ def test_a_timing_goes_ahead_only_of_an_old_hold_on_an_idle_card(monkeypatch, id
 
 def test_a_long_hold_gives_way_and_goes_on():
     with gpu.shared():
-        entered, leave = timing_in_a_thread(600)
+        entered, leave = timing_in_a_thread()
         leave.set()
         while not gpu.is_locked(gpu.lock_folder() / "gpu-0.timing"):
             time.sleep(0.01)
         gpu.give_way()
         assert entered.is_set()
         assert state() == "shared"
-
-
-BUSY = """
-import sys, torch
-x = torch.ones(4096, 4096, device="cuda")
-print(x.sum().item(), flush=True)
-while True:
-    [x @ x for _ in range(100)]
-"""
-
-
-@pytest.mark.gpu
-def test_a_card_that_another_process_works_on_is_not_idle():
-    import torch
-
-    torch.ones(1, device="cuda")
-    with subprocess.Popen([sys.executable, "-c", BUSY], stdout=subprocess.PIPE) as other:
-        try:
-            other.stdout.readline()
-            time.sleep(2)
-            assert not any(card_is_idle() for _ in range(10))
-        finally:
-            other.kill()
-    assert any(card_is_idle() or time.sleep(0.05) for _ in range(200))

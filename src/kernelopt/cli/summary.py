@@ -12,7 +12,7 @@ def summary(result: RunResult) -> str:
         [_verdict(result)],
         _timings(result),
         _shapes(result),
-        gate_lines(result.gates),
+        gate_lines(result.gates, plain=result.settings.get("preset") == "paper"),
         _changes(result),
         _notes(result),
         _loading(result),
@@ -22,8 +22,13 @@ def summary(result: RunResult) -> str:
     return "".join(character for character in text if character.isprintable() or character == "\n")
 
 
-def gate_lines(gates: list[GateResult]) -> list[str]:
-    return [f"  gate {gate.index} {gate.name}: {gate.status}. {gate.reason}" for gate in gates]
+def gate_lines(gates: list[GateResult], plain: bool = False) -> list[str]:
+    """With `plain`, the verdict of the paper's rule stands beside each."""
+    beside = {gate.index: f" (the plain rule: {gate.plain})" for gate in gates if plain and gate.plain}
+    return [
+        f"  gate {gate.index} {gate.name}: {gate.status}{beside.get(gate.index, '')}. {gate.reason}"
+        for gate in gates
+    ]
 
 
 def _verdict(result: RunResult) -> str:

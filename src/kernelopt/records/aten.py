@@ -89,7 +89,7 @@ class Node(Record):
 
 
 class Region(Record):
-    """A connected piece of a graph with one result, its last node. Activations precede weights in `inputs`."""
+    """A connected piece of a graph with one result, its last node. Activations precede weights."""
 
     inputs: list[Node]
     nodes: list[Node]
@@ -171,7 +171,7 @@ class GraphIndex:
         return users[0] if len(users) == 1 and node.name not in self.graph.outputs else None
 
     def cut(self, names: Iterable[str]) -> Cut:
-        """The region made of these nodes. Its names follow from structure, so equal layers give equal regions."""
+        """The region made of these nodes. Names follow from structure: equal layers give equal regions."""
         chosen = set(names)
         if unknown := sorted(chosen - self.nodes.keys()):
             raise ValueError(f"the graph has no node called {', '.join(unknown)}")
