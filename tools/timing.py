@@ -24,7 +24,6 @@ Device = str | torch.device
 # torch.compile's CUDA graph modes run, record and only then replay.
 WARM_CALLS = 3
 WINDOWS = 3
-# Pairs give the reported figures, so they wait longer for untimed work.
 # Above this, launch overhead and the L2 cache are lost in the kernel's own time.
 LONG_KERNEL_US = 1000.0
 SHORT_CALL_MS, LONG_CALL_MS = 0.15, 4.0

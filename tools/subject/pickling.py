@@ -15,8 +15,8 @@ from typing import Any
 
 import cloudpickle
 import torch
-from torch._library.custom_ops import OPDEFS, CustomOpDef
-from torch._ops import OpOverload, OpOverloadPacket
+
+from kernelopt.runtime.torch_internals import OPDEFS, CustomOpDef, OpOverload, OpOverloadPacket
 
 # torch holds its custom ops weakly.
 _rebuilt: list[CustomOpDef] = []

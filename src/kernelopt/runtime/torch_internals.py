@@ -13,12 +13,23 @@ from types import CodeType, ModuleType
 from typing import Any
 
 import torch
-from torch._ops import OpOverload
+from torch._library.custom_ops import OPDEFS, CustomOpDef
+from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import GraphModule, Node
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
 
-__all__ = ["OpOverload", "TorchDispatchMode", "tree_flatten", "tree_leaves", "tree_map", "tree_unflatten"]
+__all__ = [
+    "OPDEFS",
+    "CustomOpDef",
+    "OpOverload",
+    "OpOverloadPacket",
+    "TorchDispatchMode",
+    "tree_flatten",
+    "tree_leaves",
+    "tree_map",
+    "tree_unflatten",
+]
 
 # Called with Inductor's output code and the live module that runs it, before its first call.
 OnCompiled = Callable[[str, ModuleType], None]
