@@ -42,12 +42,12 @@ def new_workshop(settings: Settings) -> Workshop:
     return shop
 
 
-def start(request: Request, config: RunnableConfig) -> Update:
+def start(state: Request, config: RunnableConfig) -> Update:
     """`kernelopt run` has opened the run already. A server's thread opens its own."""
     shop = open_workshop(config.get("configurable", {}).get("thread_id", ""))
     if shop is None:
         load_env()
-        shop = new_workshop(resolve({**request.get("options", {}), "model": request.get("model")}))
+        shop = new_workshop(resolve({**state.get("options", {}), "model": state.get("model")}))
     return {
         "run_id": shop.run_id,
         "folder": str(shop.folder),
@@ -75,9 +75,8 @@ def capture(state: State, shop: Workshop) -> Update:
             for mode in modes_for(subject.device, max_autotune=False):
                 if mode != DEFAULT:
                     shop.baseline(mode)
-        signature, measured = side_by_side(
-            lambda job: shop.plain_job(*job, trusted=True), [(signature_of,), (measure, [])]
-        )
+        signature = shop.plain_job(signature_of, trusted=True)
+        measured = shop.plain_job(measure, [], trusted=True)
     except JobFailed as failure:
         raise KernelOptError(
             f"torch.compile itself fails on this model ({failure.cause}): {failure.message}"

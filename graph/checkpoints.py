@@ -31,7 +31,7 @@ def checkpoints(folder: Path) -> Iterator[SqliteSaver]:
         _keep_latest(database)
 
 
-def _kinds(kind: type) -> Iterator[type]:
+def _kinds(kind: type[Record]) -> Iterator[type[Record]]:
     for subclass in kind.__subclasses__():
         yield subclass
         yield from _kinds(subclass)

@@ -35,12 +35,8 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
     optimized_ms = gained.latency_ms[_OPTIMIZED] if gained else times[DEFAULT]
     winner = next((one for one in candidates if one.id == candidate_id(patches)), None)
     originals = {block.fingerprint: block.code for candidate in candidates for block in candidate.blocks}
-    failed = [
-        gate
-        for holder in [*state["attempts"], *state["verdicts"]]
-        for gate in holder.gates
-        if gate.status == "failed"
-    ]
+    judged = [*(one.gates for one in state["attempts"]), *(one.gates for one in state["verdicts"])]
+    failed = [gate for gates in judged for gate in gates if gate.status == "failed"]
     return RunResult(
         status="optimized" if patches else "unchanged",
         device=machine.name,

@@ -1,7 +1,7 @@
 """The nodes of one round: the five roles, the trials between them, and the edges that choose the next."""
 
 import json
-from typing import Literal
+from typing import Any, Literal
 
 from kernelopt.graph import meltdown
 from kernelopt.graph.beam import NOISE, beam, best_of, candidate_id, combinations
@@ -310,11 +310,11 @@ def _vetoed(attempt: Attempt, candidates: dict[str, Candidate]) -> dict[str, Can
 
 
 def _log(shop: Workshop, shape: int, candidates: list[Candidate]) -> None:
-    hidden = {"blocks": True, "patches": {"__all__": {"region"}}}
+    hidden: dict[str, Any] = {"blocks": True, "patches": {"__all__": {"region"}}}
     lines = [
         json.dumps({"format": 1, **candidate.model_dump(mode="json", exclude=hidden)})
         for candidate in candidates
-    ]  # type: ignore[arg-type]
+    ]
     write_whole(
         shop.folder / (f"candidates-{shape + 1}.jsonl" if shape else "candidates.jsonl"),
         "\n".join(lines) + "\n",

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from langgraph.types import interrupt
 
@@ -43,7 +43,11 @@ def job_bytes(capture: Capture) -> int:
     return 4 * capture.peak_bytes
 
 
-def node(step: Step) -> Callable[[State], Update]:
+class Node(Protocol):
+    def __call__(self, state: State) -> Update: ...
+
+
+def node(step: Step) -> Node:
     def run(state: State) -> Update:
         shop = workshop_of(state)
         with using(shop.pool):

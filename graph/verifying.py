@@ -137,14 +137,13 @@ def _submission(state: State, shop: Workshop, patches: list[Patch], scratch: Pat
         return str(save_bundle(scratch / name, chosen, Manifest(model=signature.model, covers=[coverage])))
 
     kinds = [kind for kind in KIND_ORDER if any(patch.kind == kind for patch in patches)]
-    rivals = {
+    rivals: dict[str, list[Patch]] = {
         kind: [patch for patch in patches if patch.kind in kinds[: at + 1]]
         for at, kind in enumerate(kinds[:-1])
     }
     playbook = next((one.patches for one in state["candidates"] if one.id == state["playbook_best"]), [])
-    compared: dict[str, list[Patch]] = {**rivals}
     if shop.llm and playbook and playbook != patches:
-        compared[PLAYBOOK_RIVAL] = playbook
+        rivals[PLAYBOOK_RIVAL] = playbook
     modes = {mode: ms for mode, ms in state["baselines_ms"].items() if mode not in ("eager", DEFAULT)}
     close = [
         mode
@@ -156,5 +155,5 @@ def _submission(state: State, shop: Workshop, patches: list[Patch], scratch: Pat
         bundle=staged("bundle", patches),
         seed=shop.settings.seed + 1000 * (len(state["verdicts"]) + 1),
         baselines=close[:2],
-        rivals={label: staged(label, chosen) for label, chosen in compared.items()},
+        rivals={label: staged(label, chosen) for label, chosen in rivals.items()},
     )

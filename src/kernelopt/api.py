@@ -17,7 +17,7 @@ from kernelopt.graph.run import run
 from kernelopt.records.result import RunResult
 from kernelopt.runtime.bundle import Bundle, read_bundle, save_bundle
 from kernelopt.runtime.loading import load_bundle
-from kernelopt.runtime.torch_internals import uncompiled
+from kernelopt.runtime.torch_internals import float32_precisions, uncompiled
 from kernelopt.tools.subject import stash
 
 
@@ -92,11 +92,12 @@ def _call(inputs: Any, kwargs: Mapping[str, Any] | None) -> tuple[tuple[Any, ...
 
 def _ambient() -> dict[str, Any]:
     """The caller's precision settings, which workers must share."""
+    matmul, convolution, _ = float32_precisions()
     autocast = [
         torch.get_autocast_dtype(device) for device in ("cuda", "cpu") if torch.is_autocast_enabled(device)
     ]
     return {
-        "matmul_tf32": torch.backends.cuda.matmul.fp32_precision == "tf32",
-        "cudnn_tf32": torch.backends.cudnn.conv.fp32_precision == "tf32",
+        "matmul_tf32": matmul == "tf32",
+        "cudnn_tf32": convolution == "tf32",
         "autocast": str(autocast[0]).removeprefix("torch.") if autocast else None,
     }

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -195,3 +196,11 @@ def test_loading_imports_no_search_and_no_llm_client():
     ).stdout.split()
     assert "torch" in imported
     assert not {"langgraph", "langchain_core", "openai"} & set(imported)
+
+
+def test_a_bundle_of_format_1_still_loads(make_net):
+    """The stored files are never written again: a later format needs a migration, and a folder of its own."""
+    model, x = make_net(), torch.randn(2, 4, 6, 6)
+    fast = kernelopt.load(model, Path(__file__).parents[1] / "stored" / "bundle-1", strict=True)
+    close(fast(x), model(x))
+    assert len(applied(fast)) == 2

@@ -157,8 +157,7 @@ class Launcher:
             list(map(torch.Tensor.data_ptr, map(inputs.__getitem__, self._pinned))),
             internals.versions(folded_from),
             self._shared.refreshes,
-            torch.backends.cudnn.conv.fp32_precision,
-            torch.backends.cuda.matmul.fp32_precision,
+            internals.float32_precisions(),
         )
 
 

@@ -60,6 +60,12 @@ def uncompiled(model: torch.nn.Module) -> torch.nn.Module:
     return getattr(model, "_orig_mod", model)
 
 
+def float32_precisions() -> tuple[str, str, str]:
+    """Of matmuls, convolutions and recurrent layers. Reading `allow_tf32` instead can raise."""
+    cudnn: Any = torch.backends.cudnn
+    return torch.backends.cuda.matmul.fp32_precision, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+
+
 def is_weight(placeholder: Node) -> bool:
     """Whether an input of Dynamo's graph is a parameter or a buffer."""
     return bool(placeholder.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
