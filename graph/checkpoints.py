@@ -12,6 +12,7 @@ from kernelopt.errors import InputError
 from kernelopt.records.base import Record
 
 FILE = "checkpoints.sqlite"
+_TABLES = ("writes", "checkpoints")
 
 
 @contextmanager
@@ -23,6 +24,10 @@ def checkpoints(folder: Path) -> Iterator[SqliteSaver]:
         saver = SqliteSaver(database, serde=serializer)
         try:
             saver.setup()
+            # Gates that were cut short start again: the folder or the machine may have changed.
+            for table in _TABLES:
+                database.execute(f"DELETE FROM {table} WHERE checkpoint_ns != ''")
+            database.commit()
         except sqlite3.DatabaseError as error:
             raise InputError(
                 f"{folder / FILE} is damaged ({error}). Copy the run folder again, or start a new run."
@@ -40,7 +45,7 @@ def _kinds(kind: type[Record]) -> Iterator[type[Record]]:
 def _keep_latest(database: sqlite3.Connection) -> None:
     """Each checkpoint holds the whole state, and only the last is resumed."""
     latest = "SELECT max(checkpoint_id) FROM checkpoints WHERE checkpoint_ns = ''"
-    for table in ("writes", "checkpoints"):
+    for table in _TABLES:
         database.execute(f"DELETE FROM {table} WHERE checkpoint_id < ({latest})")
     database.commit()
     database.execute("VACUUM")

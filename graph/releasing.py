@@ -1,22 +1,22 @@
 """The last nodes: one shape's result, and after the last shape the bundle, result.json and the report."""
 
-import tempfile
-from pathlib import Path
 from typing import Literal
 
-from kernelopt.graph.folder import RESULT_FILE, write_whole
+from kernelopt.errors import InputError
+from kernelopt.graph.folder import RESULT_FILE, staging, write_whole
 from kernelopt.graph.outcome import released, result_of
 from kernelopt.graph.state import Finished, State, Update
 from kernelopt.graph.steps import require_card, workshop_of
 from kernelopt.graph.workshop import Workshop
 from kernelopt.records.bundle import Coverage, Evidence, Manifest
-from kernelopt.records.gates import Submission, Verdict
+from kernelopt.records.gates import GATE_NAMES, GateResult, Submission, Verdict
 from kernelopt.records.patch import Patch
 from kernelopt.records.result import Latencies, ShapeResult
 from kernelopt.report import write_run_report
 from kernelopt.runtime.bundle import save_bundle
 from kernelopt.tools.baselines import DEFAULT
 from kernelopt.tools.capture import signature_of
+from kernelopt.tools.worker import JobFailed
 from kernelopt.verification.subgraph import gates_graph
 
 
@@ -102,19 +102,28 @@ def _serve_between(
         return manifest, []
     require_card(state, shop)
     shop.say(f"Verifying the sizes between, at {sizes}")
-    call = shop.pool.call(signature_of, subject, trusted=True).call
-    wider = manifest.model_copy(update={"between": Coverage(call=call, patches=general, subject=subject)})
-    with tempfile.TemporaryDirectory(dir=shop.folder, prefix=".finalist-") as scratch:
-        submission = Submission(
-            subject=subject, bundle=str(save_bundle(Path(scratch, "bundle"), patches, wider))
-        )
-        given = {
-            "submission": submission,
-            "gate_settings": shop.settings.gates,
-            "machine": state["capture"].machine,
-            "blocks": [],
-        }
-        verdict: Verdict = gates_graph.invoke(given)["verdict"]
+    try:
+        call = shop.pool.call(signature_of, subject, trusted=True).call
+        wider = manifest.model_copy(update={"between": Coverage(call=call, patches=general, subject=subject)})
+        with staging(shop.folder) as scratch:
+            given = {
+                "submission": Submission(
+                    subject=subject, bundle=str(save_bundle(scratch / "bundle", patches, wider))
+                ),
+                "gate_settings": shop.settings.gates,
+                "machine": state["capture"].machine,
+                "blocks": [],
+            }
+            verdict: Verdict = gates_graph.invoke(given)["verdict"]
+    except (InputError, JobFailed) as error:
+        # The user never asked for this size, and the model need not take it.
+        skipped = [
+            GateResult.of(index, "skipped", f"The model does not run at this size: {error}")
+            for index in GATE_NAMES
+        ]
+        return manifest, [
+            ShapeResult(sizes=sizes, status="unchanged", speedup=1.0, latency_ms=Latencies(), gates=skipped)
+        ]
     times = verdict.speed.latency_ms if verdict.speed else {}
     shape = ShapeResult(
         sizes=sizes,

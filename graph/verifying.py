@@ -1,10 +1,10 @@
 """The nodes that end the search at one shape: baselines, the four gates on each finalist, and its outcome."""
 
-import tempfile
 from pathlib import Path
 from typing import Literal
 
 from kernelopt.graph.beam import NOISE, best_of, candidate_id, doubted
+from kernelopt.graph.folder import staging
 from kernelopt.graph.state import State, Update
 from kernelopt.graph.steps import require_card, workshop_of
 from kernelopt.graph.workshop import Workshop, side_by_side
@@ -85,13 +85,13 @@ def verify(state: State) -> Update:
     """The gates judge the first finalist as a saved bundle. A failure drops it, or its guilty patches."""
     shop = workshop_of(state)
     patches, *waiting = state["finalists"]
-    with using(shop.pool), tempfile.TemporaryDirectory(dir=shop.folder, prefix=".finalist-") as scratch:
+    with using(shop.pool), staging(shop.folder) as scratch:
         require_card(state, shop)
         shop.say(f"Running the four gates on {len(patches)} patch{'es' * (len(patches) > 1)}")
         blocks = {block.fingerprint: block for candidate in state["candidates"] for block in candidate.blocks}
         verdict: Verdict = gates_graph.invoke(
             {
-                "submission": _submission(state, shop, patches, Path(scratch)),
+                "submission": _submission(state, shop, patches, scratch),
                 "gate_settings": shop.settings.gates,
                 "machine": state["capture"].machine,
                 "blocks": [blocks[patch.fingerprint] for patch in patches if patch.kind == "kernel"],

@@ -64,19 +64,16 @@ def optimize(
     load_env()
     settings = resolve(options, config)
     scratch = Path(tempfile.mkdtemp(prefix="kernelopt-"))
-    keep = False
     try:
         given = {
             "model": stash(model, args, kwargs, scratch / "model"),
             "out": settings.out or str(scratch / "run"),
             **{key: value for key, value in _ambient().items() if getattr(settings, key) is None},
         }
-        # A run that pauses or stops is resumed from the saved model.
-        keep = settings.out is not None or settings.llm.model == "handoff"
         result = run(overridden(settings, given), quiet=quiet)
-    except BaseException as error:
-        if not keep or isinstance(error, InputError):
-            shutil.rmtree(scratch, ignore_errors=True)
+    except InputError:
+        # After any other error or a pause, the run is resumed from here.
+        shutil.rmtree(scratch, ignore_errors=True)
         raise
     bundle = read_bundle(result.bundle or "")
     optimized = Optimized(load_bundle(model, bundle), result, bundle.path.parent, bundle)

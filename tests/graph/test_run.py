@@ -9,11 +9,11 @@ import torch
 import kernelopt
 from kernelopt.cli.main import main
 from kernelopt.errors import UncoveredCallError
-from kernelopt.graph import verifying
 from kernelopt.records.result import RunResult
 from kernelopt.runtime.bundle import read_bundle, save_bundle
 from kernelopt.runtime.loading import applied, router_of
 from kernelopt.runtime.patches import load_source
+from kernelopt.verification import gates
 
 MODEL = """
 import torch
@@ -50,14 +50,14 @@ def model_file(folder, text=MODEL):
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    """A run that was interrupted on its way to the gates, then resumed from a copy of its folder."""
+    """A run that was interrupted in gate 3, then resumed from a copy of its folder."""
     root = tmp_path_factory.mktemp("run")
 
     def interrupted(*_):
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(verifying, "_submission", interrupted)
+        patch.setattr(gates, "check_bundle", interrupted)
         assert command("run", "--model", model_file(root), "--out", root / "first", *QUICK) == 130
     assert not (root / "first" / "result.json").exists()
     searched = (root / "first" / "candidates.jsonl").read_text()

@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import json
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import kernelopt
 from kernelopt.errors import BundleError, FallbackWarning, UncoveredCallError
 from kernelopt.records.bundle import Evidence
 from kernelopt.runtime.bundle import bundle_for, read_bundle, save_bundle
+from kernelopt.runtime.calls import flatten
 from kernelopt.runtime.loading import applied, router_of
 
 CPU = pytest.param(("cpu", "EAGER = True\n"), id="cpu")
@@ -69,6 +71,11 @@ def test_it_follows_every_change_of_the_weights(loaded, make_net):
         model.body[0].weight.data.mul_(2)
         fast.refresh()
 
+    def fused_step():
+        weight = model.body[0].weight
+        weight.grad = torch.ones_like(weight)
+        torch.optim.SGD([weight], lr=0.2, fused=True).step()
+
     def replace():
         model.body[2].weight = nn.Parameter(torch.randn_like(model.body[2].weight) / 6)
 
@@ -81,6 +88,7 @@ def test_it_follows_every_change_of_the_weights(loaded, make_net):
         lambda: model.body[1].weight.mul_(3),
         train,
         edit_data,
+        fused_step,
         replace,
         move,
     ]
@@ -101,6 +109,38 @@ def test_a_changed_attribute_is_not_served_by_the_old_graph(loaded):
     fast.scale = 1
     for _ in range(2):
         close(fast(-x), model(-x))
+
+
+def test_a_hook_added_later_runs_until_it_is_removed(loaded):
+    model, fast, x = loaded
+    plain = model(x)
+    for module in (fast, model.body[3]):
+        with module.register_forward_hook(lambda _, __, result: result + 2):
+            close(fast(x), plain + 2)
+        close(fast(x), plain)
+
+
+def test_training_is_noticed_when_the_graph_has_state_of_its_own(make_net, patches_for, tmp_path):
+    class Counting(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.net = make_net()
+            self.register_buffer("calls", torch.zeros(()))
+
+        def forward(self, x):
+            self.calls += 1
+            return self.net(x)
+
+    model, x = Counting().eval(), torch.randn(2, 4, 6, 6)
+    fast = kernelopt.load(model, bundle_for(tmp_path / "bundle", model, [x], patches_for(model, x)))
+    fast(x)
+    model.train()(5 * x + 3)
+    close(fast.eval()(x), model(x))
+
+
+def test_a_dataclass_with_slots_is_an_input_like_any_other():
+    request = dataclasses.make_dataclass("Request", ["x", "limit"], slots=True)
+    assert flatten([request(x=1, limit=2)], {}) == ([2, 1], "[{limit:*,x:*}]{}")
 
 
 def test_threads_and_streams_get_their_own_results(loaded):
@@ -184,9 +224,11 @@ def test_another_models_bundle_is_refused(bundle):
 
 def test_saving_never_overwrites_other_files(bundle, tmp_path):
     saved = read_bundle(bundle)
+    (tmp_path / "manifest.json").write_text('{"name": "an app"}')
     with pytest.raises(BundleError, match="not a bundle"):
         save_bundle(tmp_path, saved.patches, saved.manifest)
-    assert [path.name for path in tmp_path.iterdir()] == ["bundle"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["bundle", "manifest.json"]
+    assert (tmp_path / "manifest.json").read_text() == '{"name": "an app"}'
 
 
 def test_loading_imports_no_search_and_no_llm_client():

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.utils.hooks import RemovableHandle
 
 from kernelopt.errors import FallbackWarning, InputError, PatchError, UncoveredCallError
 from kernelopt.records.aten import GraphIndex
@@ -132,7 +133,7 @@ class Stitched:
             self.backend.modules,
         )
         self._compiled = torch.compile(entry, backend=self.backend, dynamic=dynamic)
-        self._warm = False
+        self._circumstances: tuple[int, bool, bool] | None = None
         # The launcher that can start early, and where its activations are among the call's inputs.
         self._early: tuple[Launcher, list[int]] | None = None
 
@@ -141,8 +142,12 @@ class Stitched:
 
     def call(self, leaves: Sequence[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """`leaves` are the flattened arguments, which must keep the first call's shapes."""
-        if not self._warm:
-            return self._first_call(leaves, args, kwargs)
+        # Dynamo's settings are slow to change, so that is done only for calls that are likely to compile.
+        circumstances = (RemovableHandle.next_id, torch.is_inference_mode_enabled(), torch.is_grad_enabled())
+        if circumstances != self._circumstances:
+            result = self._first_call(leaves, args, kwargs)
+            self._circumstances = circumstances
+            return result
         if self._early is None:
             return self._compiled(*args, **kwargs)
         launcher, positions = self._early
@@ -157,17 +162,14 @@ class Stitched:
                     self._learn(leaves)
 
     def _first_call(self, leaves: Sequence[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        # After a graph break, Dynamo counts every backend's code against the model's own functions.
-        limits = internals.dynamo_settings(recompile_limit=1024, accumulated_recompile_limit=16384)
         with (
             self.backend.shared.lane.lock,
-            limits,
+            internals.careful_compiles(),
             recurrent.tracing_layers(self._layers),
             internals.backend_errors_unwrapped(),
         ):
             result = self._compiled(*args, **kwargs)
             self._learn(leaves)
-            self._warm = True
         return result
 
     def _learn(self, leaves: Sequence[Any]) -> None:

@@ -32,8 +32,8 @@ class Bundle:
 
 def save_bundle(path: str | Path, patches: Sequence[Patch], manifest: Manifest) -> Path:
     """Write a bundle. A reader finds the old one or the new one, never a part of either."""
-    path = Path(path)
-    if path.exists() and not (path / MANIFEST).is_file() and (path.is_file() or any(path.iterdir())):
+    path = Path(path).expanduser()
+    if path.exists() and not _holds_bundle(path) and (path.is_file() or any(path.iterdir())):
         raise BundleError(f"{path} exists and is not a bundle. Choose another path; nothing was written.")
     entries = [
         PatchEntry(file=_file_name(patch), id=patch.id, **patch.model_dump(exclude={"source"}))
@@ -101,6 +101,14 @@ def bundle_for(
 
 
 _FILE = re.compile(r"(kernel|graph|dispatch)_\w*_[0-9a-f]{16}\.py")
+
+
+def _holds_bundle(path: Path) -> bool:
+    """Other programs have a manifest.json too."""
+    try:
+        return {"format", "digest", "covers"} <= set(json.loads((path / MANIFEST).read_text("utf-8-sig")))
+    except (OSError, ValueError, TypeError):
+        return False
 
 
 def _file_name(patch: Patch) -> str:

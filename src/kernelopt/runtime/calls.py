@@ -30,7 +30,7 @@ def flatten(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], 
 
     def walk(value: Any) -> str:
         if dataclasses.is_dataclass(value) and not isinstance(value, type | Mapping):
-            value = vars(value)
+            value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         if isinstance(value, Mapping):
             return "{" + ",".join(f"{key}:{walk(value[key])}" for key in sorted(value, key=str)) + "}"
         if isinstance(value, list | tuple):

@@ -1,5 +1,6 @@
 """Running one patched graph: folded weights kept current, and replay where the bundle asks for it."""
 
+import functools
 import operator
 import weakref
 from collections.abc import Callable, Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from kernelopt.runtime import torch_internals as internals
 from kernelopt.runtime.packing import packed
@@ -49,6 +51,7 @@ class Launcher:
         shared: Shared,
     ) -> None:
         tensors = [at for at, value in enumerate(inputs) if isinstance(value, torch.Tensor)]
+        _watch_fused_optimizers()
         self._compiled = compiled
         self._shared = shared
         self._replays = replay
@@ -151,14 +154,28 @@ class Launcher:
     def _stamp(self, inputs: Sequence[Any]) -> Any:
         # This runs at every call over hundreds of tensors, and `map` keeps its loops out of Python.
         folded_from = list(map(inputs.__getitem__, self._fold_reads))
-        if folded_from and not self._changed:
-            folded_from += self._shared.watched()
+        if folded_from:
+            watched = self._shared.watched()
+            own = {id(inputs[at]) for at in self._changed}
+            folded_from += [tensor for tensor in watched if id(tensor) not in own] if own else watched
         return (
             list(map(torch.Tensor.data_ptr, map(inputs.__getitem__, self._pinned))),
             internals.versions(folded_from),
             self._shared.refreshes,
             internals.float32_precisions(),
         )
+
+
+@functools.cache
+def _watch_fused_optimizers() -> None:
+    """A fused optimizer step changes weights without raising their versions, as every other step does."""
+
+    def stepped(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+        for group in optimizer.param_groups:
+            if group.get("fused"):
+                torch.autograd.graph.increment_version(group["params"])
+
+    register_optimizer_step_post_hook(stepped)
 
 
 def _forget(owner: "weakref.ref[Launcher]", key: int) -> None:

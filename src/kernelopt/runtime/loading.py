@@ -61,7 +61,7 @@ class Router:
         else:
             self.served["patched"] += 1
         result = route.call(leaves, args, kwargs)
-        if route.backend.unmatched and route.backend.patches and not route.applied:
+        if route.backend.patches and not route.applied:
             self._object("none of the bundle's patches matches what this call computes")
         return result
 
@@ -96,7 +96,8 @@ class Router:
     def _fall_back(self, reason: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         self._object(reason)
         self.served["fallback"] += 1
-        return self._plain(*args, **kwargs)
+        with internals.careful_compiles():
+            return self._plain(*args, **kwargs)
 
     def _object(self, reason: str) -> None:
         if self.strict:

@@ -1,7 +1,8 @@
 """CUDA graph capture and replay, and the turns that calls take on shared buffers."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -46,7 +47,7 @@ class Replay:
     ) -> None:
         """Runs the function once for real, which leaves its results in `first`, then captures it."""
         values = list(inputs)
-        with torch.inference_mode(False), torch.no_grad(), torch.cuda.device(side.device):
+        with torch.inference_mode(False), torch.no_grad(), torch.cuda.device(side.device), _uncached_casts():
             for at in activations:
                 values[at] = _buffer_like(inputs[at])
             self._buffers = [_distinct(values[at]) for at in activations]
@@ -76,6 +77,17 @@ class Replay:
     def _fill(self, activations: Sequence[torch.Tensor]) -> None:
         for buffer, tensor in zip(self._buffers, activations, strict=True):
             buffer.copy_(tensor if buffer.shape == tensor.shape else _distinct(tensor))
+
+
+@contextmanager
+def _uncached_casts() -> Iterator[None]:
+    """Autocast frees its cached casts of weights when its block ends, and a graph would go on reading them."""
+    cached = torch.is_autocast_cache_enabled()
+    torch.set_autocast_cache_enabled(False)
+    try:
+        yield
+    finally:
+        torch.set_autocast_cache_enabled(cached)
 
 
 def _buffer_like(tensor: torch.Tensor) -> torch.Tensor:

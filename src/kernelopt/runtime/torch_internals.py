@@ -175,6 +175,16 @@ def dynamo_settings(**settings: Any) -> contextlib.AbstractContextManager[Any]:
     return config.patch(settings)
 
 
+def careful_compiles() -> contextlib.AbstractContextManager[Any]:
+    """Dynamo guards on modules' hooks, and doesn't turn to eager in silence.
+
+    After a graph break it counts every backend's code against the model's own functions.
+    """
+    return dynamo_settings(
+        recompile_limit=1024, accumulated_recompile_limit=16384, skip_nnmodule_hook_guards=False
+    )
+
+
 def mark_dynamic(tensor: torch.Tensor, dimension: int) -> None:
     from torch._dynamo import maybe_mark_dynamic
 
