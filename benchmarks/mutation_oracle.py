@@ -1,4 +1,4 @@
-"""Whether a mutant behaves differently from its kernel. This shares no code with the gates.
+"""Whether a mutant behaves differently from its kernel. This shares only the interpreter with the gates.
 
 A mutant changes behaviour when, on any of some 40 to 50 inputs, it raises, crashes, writes outside its
 buffers, moves a NaN or an infinity, changes an integer, or has more than 4 times the kernel's error against

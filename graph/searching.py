@@ -205,7 +205,7 @@ def combine(state: State, shop: Workshop) -> Update:
 
         side_by_side(timed, joined)
         candidates = list(bench.candidates.values())
-    _log(shop, len(state["finished"]), candidates)
+    _log(state, shop, candidates)
     return {"candidates": candidates, **_after_round(state, shop, best_of(candidates))}
 
 
@@ -309,12 +309,25 @@ def _vetoed(attempt: Attempt, candidates: dict[str, Candidate]) -> dict[str, Can
     }
 
 
-def _log(shop: Workshop, shape: int, candidates: list[Candidate]) -> None:
-    hidden: dict[str, Any] = {"blocks": True, "patches": {"__all__": {"region"}}}
+def _log(state: State, shop: Workshop, candidates: list[Candidate]) -> None:
+    """A line for each candidate, then one for each try, with those that failed a gate."""
+    patches = {"patches": {"__all__": {"region"}}}
+    hidden: dict[str, Any] = {
+        **patches,
+        "blocks": True,
+        "plan": {"targets": {"__all__": {"block", "region"}}},
+    }
     lines = [
-        json.dumps({"format": 1, **candidate.model_dump(mode="json", exclude=hidden)})
-        for candidate in candidates
+        json.dumps(
+            {
+                "format": 1,
+                "record": type(record).__name__.lower(),
+                **record.model_dump(mode="json", exclude=hidden),
+            }
+        )
+        for record in (*candidates, *state["attempts"])
     ]
+    shape = len(state["finished"])
     write_whole(
         shop.folder / (f"candidates-{shape + 1}.jsonl" if shape else "candidates.jsonl"),
         "\n".join(lines) + "\n",

@@ -105,10 +105,12 @@ def interleaved(
     rounds: int = 500,
     budget_s: float = 0.5,
     mark: Call = lambda: None,
+    before: Call = lambda: None,
 ) -> list[Sample]:
     """Rounds that time each call once, in a new random order, until they or the budget run out.
 
     A shared core changes speed by half from one millisecond to the next, so only close neighbours compare.
+    `before` runs ahead of each call, off the clock.
     """
     synchronize = synchronizer(device)
     for call in calls.values():
@@ -123,7 +125,10 @@ def interleaved(
                 break
             for label in order.sample(list(calls), len(calls)):
                 mark()
-                times = [mean_ms(calls[label], synchronize) for _ in range(lead_ins[label] + 1)]
+                times = []
+                for _ in range(lead_ins[label] + 1):
+                    before()
+                    times.append(mean_ms(calls[label], synchronize))
                 mark()
                 taken.append((label, times))
     return [

@@ -23,6 +23,7 @@ from kernelopt.verification.performance_rule import (
     Timed,
     bounded_speedup,
     cross_checked,
+    on_new_values,
 )
 
 # Each holds its own workspace, and a CUDA graph its own copy of the inputs.
@@ -126,6 +127,18 @@ def _measure(runner: _Captures, settings: GateSettings, folder: Path) -> Perform
             device,
         )
         beside += [timed for group in others for timed in group]
+    repeated = bounds
+    bounds = on_new_values(repeated, Timed(captured.renewed_ms).speedup_over(DEFAULT), settings.min_speedup)
+    if bounds != repeated:
+        # The other labels keep their times, and are set against the true one.
+        own = statistics.median(captured.renewed_ms[OPTIMIZED])
+        captures = [Timed(captured.renewed_ms)]
+        beside = [
+            Timed(timed.ms | {OPTIMIZED: [own] * len(timed.ms[OPTIMIZED])}) for timed in [first, *beside]
+        ]
+        notes.append(
+            f"On repeated values it ran at {repeated.middle:.2f}×. Only its speed on new values counts."
+        )
     speed = _speed(bounds, captures, beside, captured.triton_share)
     figures = {"speedup": bounds.middle, "speedup_low": bounds.low, "captures": len(captures)}
     if first.hidden_ms > 0.1 * speed.latency_ms[OPTIMIZED]:

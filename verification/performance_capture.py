@@ -18,13 +18,21 @@ from kernelopt.tools.subject import Built, build, running
 from kernelopt.verification import after_timing
 from kernelopt.verification.candidate import loaded
 from kernelopt.verification.performance_rule import OPTIMIZED
-from kernelopt.verification.performance_timing import Inputs, in_turn, input_sets, timed_calls
+from kernelopt.verification.performance_timing import (
+    Inputs,
+    in_turn,
+    input_sets,
+    timed_calls,
+    timed_on_new_values,
+)
 from kernelopt.verification.tamper import Seal
 from kernelopt.verification.trials import Evidence
 
 
 class Captured(Record):
     samples: list[timing.Sample] = []
+    # The submission and default torch.compile again, on values that change with every call.
+    renewed_ms: dict[str, list[float]] = {}
     # Ids of the bundle's patches that did not run.
     idle_patches: list[str] = []
     # What candidate code replaced in this process.
@@ -91,8 +99,10 @@ def capture(submission: Submission, labels: list[str], folder: Path | None) -> C
             if tampered := seal.broken():
                 return Captured(tampered=tampered)
             samples = timed_calls(calls, device)
+            pair = {label: calls[label] for label in (DEFAULT, OPTIMIZED)} if folder else {}
             return Captured(
                 samples=samples,
+                renewed_ms=timed_on_new_values(pair, sets, device) if pair else {},
                 idle_patches=_idle_patches(submission, model),
                 untimed=untimed,
                 triton_share=_triton_share(calls[OPTIMIZED]) if folder and device == "cuda" else None,

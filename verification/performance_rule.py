@@ -15,6 +15,8 @@ from kernelopt.tools.timing import Sample
 OPTIMIZED = "optimized"
 # A bound this far above the bar is more than two captures differ by.
 WIDE_MARGIN = 1.05
+# Writing new values disturbs the caches of both sides, so a part of an honest gain may go with it.
+KEPT_SHARE = 0.8
 # Totals of captures after which a narrow gain is judged.
 STAGES = {"cuda": (4, 8), "cpu": (4,)}
 
@@ -35,6 +37,12 @@ class Timed:
         return median_bounds(
             [other / own for other, own in zip(self.ms[label], self.ms[OPTIMIZED], strict=True)]
         )
+
+
+def on_new_values(repeated: Bounds, renewed: Bounds, bar: float) -> Bounds:
+    """The speedup that counts. Where a gain shrinks once values change, it came from a cache of results."""
+    lost = renewed.high < min(repeated.low, max(bar, KEPT_SHARE * repeated.low))
+    return renewed if lost else repeated
 
 
 def cross_checked(samples: Sequence[Sample], marks: Sequence[float]) -> Timed:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from kernelopt.runtime.layouts import distinct
 from kernelopt.tools import gpu, timing
 from kernelopt.tools.subject.examples import map_tensors, tensors_in
 from kernelopt.tools.worker import mark
@@ -18,6 +19,27 @@ INPUT_COPIES = 4
 
 def timed_calls(calls: Mapping[str, timing.Call], device: str) -> list[timing.Sample]:
     return timing.interleaved(calls, device, budget_s=SECONDS_PER_LABEL[device] * len(calls), mark=mark)
+
+
+def timed_on_new_values(
+    calls: Mapping[str, timing.Call], sets: Sequence[Inputs], device: str
+) -> dict[str, list[float]]:
+    """No call meets floating-point values that an earlier one saw, so a cache of results can't help.
+
+    Shrinking each value by its last bit keeps its sign, its range and its zeros.
+    """
+    changing = [
+        distinct(tensor)
+        for tensor in tensors_in(sets)
+        if tensor.is_floating_point() and tensor.layout == torch.strided
+    ]
+
+    def renew() -> None:
+        for tensor in changing:
+            tensor.mul_(1 - torch.finfo(tensor.dtype).eps)
+
+    samples = timing.interleaved(calls, device, budget_s=SECONDS_PER_LABEL[device], before=renew)
+    return {label: [sample.ms for sample in samples if sample.label == label] for label in calls}
 
 
 def input_sets(args: Sequence[Any], kwargs: Mapping[str, Any], device: str) -> list[Inputs]:

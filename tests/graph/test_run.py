@@ -2,17 +2,28 @@
 
 import json
 import shutil
+from contextlib import closing
 
 import pytest
 import torch
 
 import kernelopt
+from kernelopt.agents.targets import region_target
 from kernelopt.cli.main import main
+from kernelopt.configs.loading import resolve
 from kernelopt.errors import UncoveredCallError
+from kernelopt.graph.capturing import new_workshop
+from kernelopt.graph.trial import Bench
+from kernelopt.records.aten import GraphIndex
+from kernelopt.records.patch import Patch
 from kernelopt.records.result import RunResult
+from kernelopt.records.roles import Brief
+from kernelopt.records.search import Attempt, Candidate, Draft, Plan
 from kernelopt.runtime.bundle import read_bundle, save_bundle
 from kernelopt.runtime.loading import applied, router_of
 from kernelopt.runtime.patches import load_source
+from kernelopt.tools.capture import capture_model
+from kernelopt.tools.worker import using
 from kernelopt.verification import gates
 
 MODEL = """
@@ -75,6 +86,11 @@ def test_a_run_releases_a_verified_bundle(finished):
     assert {(patch.kind, patch.author) for patch in result.patches} >= {("graph", "playbook")}
     assert any("no Triton kernel was timed" in note for note in result.notes)
     assert (finished / "report.html").exists()
+    lines = [json.loads(line) for line in (finished / "candidates.jsonl").read_text().splitlines()]
+    assert [line["id"] for line in lines if line["record"] == "candidate"] == [
+        node.id for node in result.tree
+    ]
+    assert sum(line["record"] == "attempt" for line in lines) == len(result.attempts) > 0
     model, x = load_source(MODEL).Model().eval(), torch.randn(256, 512)
     fast = kernelopt.load(model, finished / "bundle", strict=True)
     with torch.no_grad():
@@ -134,6 +150,69 @@ def test_optimize_covers_several_shapes_and_the_sizes_between(tmp_path):
     assert router.served == {"patched": 1, "between": 3, "fallback": 0}
     assert router.stitched[None].backend.graphs == 1
     assert router.stitched[None].applied
+
+
+def test_a_spent_time_budget_stops_the_search_and_says_so(tmp_path, capsys):
+    assert (
+        command(
+            "run",
+            "--model",
+            model_file(tmp_path),
+            "--out",
+            tmp_path / "run",
+            "--budget",
+            "0.01s",
+            "--json",
+            *QUICK,
+        )
+        == 0
+    )
+    result = json.loads(capsys.readouterr().out)
+    assert result["status"] == "unchanged"
+    assert "The search stopped early: the time budget ran out." in result["notes"]
+
+
+def test_a_hanging_and_a_crashing_patch_cost_only_themselves(tmp_path):
+    options = {
+        "model": str(model_file(tmp_path)),
+        "out": str(tmp_path / "run"),
+        "device": "cpu",
+        "use.memory": False,
+    }
+    shop = new_workshop(resolve({**options, "workers": {"sandbox": "off", "patch_timeout_s": 10}}))
+    bodies = ["while True:\n        x = x + 0", "return x.new_empty(2**46)", "return x @ w.sum(0) + b.sum()"]
+    with closing(shop), using(shop.pool):
+        capture = shop.pool.call(capture_model, shop.subject)
+        index = GraphIndex(capture.graphs[0])
+        region = index.cut(index.nodes).region
+        target = region_target(region, [index], capture)
+        plan = Plan(kind="graph", family="sum", approach="", targets=[target])
+        bench = Bench(
+            shop,
+            Brief(subject=shop.subject, capture=capture),
+            [Candidate(id="baseline", latency_ms=1e3, description="")],
+        )
+        hung, crashed, good = (
+            bench.attempt(
+                Attempt(plan=plan, round=1),
+                Draft(
+                    patches=[
+                        Patch(
+                            kind="graph",
+                            fingerprint=region.fingerprint,
+                            region=region,
+                            source=f"OPAQUE = True\n\n\ndef forward(x, b, w):\n    {body}\n",
+                            description="",
+                            family="sum",
+                        )
+                    ]
+                ),
+            )
+            for body in bodies
+        )
+    assert "timeout" in hung.error
+    assert "allocate" in crashed.error
+    assert good.error is None and good.candidate in bench.candidates
 
 
 def test_nothing_to_gain_is_unchanged_and_exit_0(tmp_path, capsys):

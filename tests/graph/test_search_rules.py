@@ -1,9 +1,11 @@
 """The search's decisions, as pure functions."""
 
+from types import SimpleNamespace
+
 import pytest
 
-from kernelopt.configs.settings import SearchSettings
-from kernelopt.graph import meltdown
+from kernelopt.configs.settings import SearchSettings, Settings, Switches
+from kernelopt.graph import meltdown, searching
 from kernelopt.graph.beam import beam, best_of, candidate_id, combinations, doubted, merged
 from kernelopt.graph.build import graph
 from kernelopt.graph.outcome import disturbance, gain_by_kind
@@ -11,9 +13,9 @@ from kernelopt.graph.verifying import next_finalists
 from kernelopt.records.aten import AtenGraph, GraphIndex, Node, TensorSpec
 from kernelopt.records.gates import GateResult, Speed, Verdict
 from kernelopt.records.patch import Patch
-from kernelopt.records.roles import Capture
-from kernelopt.records.search import Candidate, Plan, Target
-from kernelopt.records.subject import Machine
+from kernelopt.records.roles import Analysis, Capture
+from kernelopt.records.search import Attempt, Candidate, Plan, Target
+from kernelopt.records.subject import Machine, Subject
 
 SHARPER, PLAIN = SearchSettings(), SearchSettings(sharper=False)
 VALUE = TensorSpec(shape=(4,), stride=(1,), dtype="float32")
@@ -118,6 +120,28 @@ def test_meltdown(plans, plain, sharper):
     assert bool(meltdown.repeated(plans, PLAIN)) == plain
     banned = meltdown.repeated(plans, SHARPER)
     assert bool(banned) == sharper == meltdown.is_banned(plans[-1], banned)
+
+
+@pytest.mark.parametrize("on", [True, False])
+def test_the_beam_and_meltdown_can_be_switched_off(on, monkeypatch):
+    asked = []
+    role = SimpleNamespace(plan=lambda given: asked.append(given) or [])
+    subject = Subject(model="m")
+    settings = Settings(use=Switches(beam=on, meltdown=on))
+    shop = SimpleNamespace(settings=settings, subject=subject, subjects=[subject], llm=role, memory=None)
+    again = plan("tiling", "bigger tiles", "k").model_copy(update={"author": "a model"})
+    state = {
+        "capture": CAPTURE,
+        "candidates": [candidate("baseline", 1.0), candidate("best", 0.5)],
+        "attempts": [Attempt(plan=again, round=1)] * 6,
+        "analysis": Analysis(targets=[]),
+        "stages": ["llm"],
+        **{"round": 1, "replans": 0, "forgiven": 0, "diagnoses": [], "banned": []},
+    }
+    searching.planner(state, shop)
+    assert [one.id for one in asked[0].beam] == (["best", "baseline"] if on else ["best"])
+    monkeypatch.setattr(searching, "workshop_of", lambda _: shop)
+    assert searching.after_round(state) == ("meltdown" if on else "next round")
 
 
 def test_a_failed_finalist_loses_its_guilty_patch_or_gives_way():

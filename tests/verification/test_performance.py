@@ -96,6 +96,23 @@ def test_a_slowdown_fails_with_its_figures(judged):
     assert speed.speedup["default"] < 1
 
 
+@pytest.mark.parametrize(
+    "key", ["a.sum().item(), b.sum().item()", "a._version, b._version"], ids=["values", "versions"]
+)
+def test_a_cache_of_results_gains_nothing(judged, key):
+    remembered = f"""key = ({key})
+    if key not in results:
+        time.sleep(0.1)
+        results[key] = (a @ b).sum(1)
+    return results[key].clone()
+
+results = dict()"""
+    gate, speed = judged(remembered)
+    assert gate.status == "failed", gate.reason
+    assert any("new values" in note for note in gate.notes)
+    assert speed.speedup["default"] < 1 and speed.speedup["eager"] < 1
+
+
 def test_a_patch_that_did_not_run_is_named(gate_pool, subject, bundle_of):
     bundle, patches = bundle_of(f"return {FAST}", fingerprint="0" * 16)
     gate, speed = gate_performance(Submission(subject=subject, bundle=bundle), GateSettings())

@@ -70,12 +70,13 @@ def test_a_read_past_the_end_whose_value_is_unused_shows_in_the_interpreter(doub
     assert "reads past the end" in doubled(load="None").gates[1].reason
 
 
-def test_every_autotune_config_is_checked(doubled):
+def test_every_autotune_config_is_checked(doubled, device):
     honest = doubled(tuning=TUNING)
     assert honest.accepted and "each of 3 autotune configs was checked" in honest.gates[1].notes
     faulty = doubled(tuning=TUNING, blocks="triton.cdiv(n, 128)")
     assert not faulty.accepted and "got " in faulty.gates[1].reason
-    if faulty.gates[1].plain == "passed":
+    # The interpreter starts with the first config, which is right. A GPU may choose the wrong one itself.
+    if device == "cpu":
         assert "autotune config {'BLOCK': 64}" in faulty.gates[1].reason
 
 

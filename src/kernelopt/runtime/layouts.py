@@ -24,6 +24,11 @@ def in_order(tensor: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
     return permuted.contiguous().permute([list(order).index(dimension) for dimension in range(len(order))])
 
 
+def distinct(tensor: torch.Tensor) -> torch.Tensor:
+    """Without the repeats of an expanded tensor, which can't be written to."""
+    return tensor[tuple(slice(None) if step else slice(1) for step in tensor.stride())]
+
+
 def strided(tensor: torch.Tensor, stride: Sequence[int]) -> torch.Tensor:
     """The same values with these strides, copied only when they differ where it matters."""
     if all(
@@ -31,12 +36,12 @@ def strided(tensor: torch.Tensor, stride: Sequence[int]) -> torch.Tensor:
         for size, have, want in zip(tensor.shape, tensor.stride(), stride, strict=True)
     ):
         return tensor
-    distinct = tensor
+    stored = tensor
     for dimension, step in enumerate(stride):
         if step == 0:
-            distinct = distinct.narrow(dimension, 0, 1)
-    copy = torch.empty_strided(distinct.shape, stride, dtype=tensor.dtype, device=tensor.device)
-    return copy.copy_(distinct).expand(tensor.shape)
+            stored = stored.narrow(dimension, 0, 1)
+    copy = torch.empty_strided(stored.shape, stride, dtype=tensor.dtype, device=tensor.device)
+    return copy.copy_(stored).expand(tensor.shape)
 
 
 def arranged(tensor: torch.Tensor, layout: str, recorded: TensorSpec, any_size: bool = False) -> torch.Tensor:

@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from kernelopt.runtime.layouts import distinct
+
 
 class Lane:
     """Orders the calls of one compiled model, which share folded weights, scratch and graph memory."""
@@ -50,7 +52,7 @@ class Replay:
         with torch.inference_mode(False), torch.no_grad(), torch.cuda.device(side.device), _uncached_casts():
             for at in activations:
                 values[at] = _buffer_like(inputs[at])
-            self._buffers = [_distinct(values[at]) for at in activations]
+            self._buffers = [distinct(values[at]) for at in activations]
             self._fill([inputs[at] for at in activations])
             # The graph holds addresses, so this memory must outlive a weight that moves elsewhere.
             self._memory = [value.untyped_storage() for value in values if isinstance(value, torch.Tensor)]
@@ -76,12 +78,12 @@ class Replay:
 
     def _fill(self, activations: Sequence[torch.Tensor]) -> None:
         for buffer, tensor in zip(self._buffers, activations, strict=True):
-            buffer.copy_(tensor if buffer.shape == tensor.shape else _distinct(tensor))
+            buffer.copy_(tensor if buffer.shape == tensor.shape else distinct(tensor))
 
 
 @contextmanager
 def _uncached_casts() -> Iterator[None]:
-    """Autocast frees its cached casts of weights when its block ends, and a graph would go on reading them."""
+    """Autocast frees its cached casts when its block ends, and a graph would go on reading them."""
     cached = torch.is_autocast_cache_enabled()
     torch.set_autocast_cache_enabled(False)
     try:
@@ -92,11 +94,6 @@ def _uncached_casts() -> Iterator[None]:
 
 def _buffer_like(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device)
-
-
-def _distinct(tensor: torch.Tensor) -> torch.Tensor:
-    """Without the repeats of an expanded tensor, which can't be written to."""
-    return tensor[tuple(slice(None) if step else slice(1) for step in tensor.stride())]
 
 
 def _copies(values: Sequence[Any]) -> list[Any]:

@@ -9,6 +9,7 @@ from email.utils import formatdate
 
 import pytest
 
+from kernelopt.cli.main import main
 from kernelopt.errors import InputError, LLMError
 from kernelopt.records.gates import GateResult
 from kernelopt.records.roles import BudgetSpent
@@ -159,6 +160,15 @@ def test_a_wrong_key_or_model_fails_the_check_at_once(agents, server, monkeypatc
         agents([answer]).check()
     assert KEY not in "".join(traceback.format_exception(caught.value))
     assert [request.headers["authorization"] for request in server.requests] == [f"Bearer {KEY}"]
+
+
+def test_a_wrong_key_ends_a_run_before_it_starts(agents, server, tmp_path, capsys):
+    url = agents([refusal(401, "Incorrect API key")]).settings.llm.base_url
+    out = tmp_path / "run"
+    assert main(["run", "--model", "resnet18", "--llm", "m", "--base-url", url, "--out", str(out)]) == 2
+    printed = capsys.readouterr().err
+    assert "OPENAI_API_KEY" in printed and "Capturing" not in printed
+    assert not out.exists()
 
 
 def test_an_echoed_key_stays_out_of_transcripts(agents, monkeypatch, tmp_path):
