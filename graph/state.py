@@ -1,6 +1,9 @@
 """The graph's state. Every value is a record or a plain value, so checkpoints and Studio can hold it."""
 
-from typing import Annotated, Any, Literal, NotRequired, TypedDict
+from typing import Annotated, Any, Literal, NotRequired
+
+# Before Python 3.12, pydantic can make a schema, which Studio needs, only of this one.
+from typing_extensions import TypedDict
 
 from kernelopt.configs.settings import Settings
 from kernelopt.records.base import Record

@@ -148,10 +148,11 @@ class Stitched:
             result = self._first_call(leaves, args, kwargs)
             self._circumstances = circumstances
             return result
-        if self._early is None:
-            return self._compiled(*args, **kwargs)
-        launcher, positions = self._early
+        # Also without a replay: while one thread compiles, Dynamo refuses every other thread's call.
         with self.backend.shared.lane.lock:
+            if self._early is None:
+                return self._compiled(*args, **kwargs)
+            launcher, positions = self._early
             if launcher is self.backend.whole:
                 launcher.start_early([leaves[at] for at in positions])
             try:

@@ -96,7 +96,7 @@ class Router:
     def _fall_back(self, reason: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         self._object(reason)
         self.served["fallback"] += 1
-        with internals.careful_compiles():
+        with self.shared.lane.lock, internals.careful_compiles():
             return self._plain(*args, **kwargs)
 
     def _object(self, reason: str) -> None:
