@@ -83,12 +83,12 @@ def gain_by_kind(speed: Speed, patches: Sequence[Patch]) -> dict[str, float]:
 
 
 def disturbance(searched: Candidate | None, speed: Speed | None) -> list[str]:
-    """Noise only adds time, so a gate 4 far slower than the search had company on the device."""
+    """Noise only adds time, so a gate 4 far slower than the search deserves a word."""
     if not (searched and speed) or speed.latency_ms[_OPTIMIZED] < _DISTURBED * searched.latency_ms:
         return []
     return [
-        f"The search timed this result at {searched.latency_ms:.3f} ms. Other work probably shared the "
-        "device during gate 4, which raises every latency and understates the speedup."
+        f"The search timed this result at {searched.latency_ms:.3f} ms. Gate 4 timed it far slower, as "
+        "happens when other work shares the device. Its figures may understate the speedup."
     ]
 
 

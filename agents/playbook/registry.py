@@ -1,43 +1,21 @@
-"""The playbook's rules. Each is a module of `rules/`, and its plans are tried in this order."""
+"""The playbook's rules. Every module of `rules/` is one."""
 
 import difflib
 import importlib
+import pkgutil
 from collections.abc import Sequence
 from types import ModuleType
 
 from kernelopt.agents.playbook.dispatch import APPROACHES
 from kernelopt.errors import InputError
 
-_RULES = (
-    "constants",
-    "folded_scales",
-    "matmul",
-    "attention",
-    "merged_projections",
-    "encoder",
-    "recurrent",
-    "reduced_matmul",
-    "diagonal",
-    "reductions",
-    "scans",
-    "losses",
-    "norms",
-    "pooling",
-    "fold_batch_norm",
-    "fused_convolution",
-    "standalone_convolution",
-    "averaged_convolution",
-    "retune_standalone",
-    "retune",
-    "rewrite_one_pass",
-    "rewrite_split",
-    "rewrite_tiles",
-)
+_PACKAGE = "kernelopt.agents.playbook.rules"
 
 
 def rules(families: Sequence[str] | None = None) -> list[ModuleType]:
     """The rules of these families, or all. A graph rule has `propose`, a kernel rule `rewrite`."""
-    modules = [importlib.import_module(f"kernelopt.agents.playbook.rules.{name}") for name in _RULES]
+    found = pkgutil.iter_modules(importlib.import_module(_PACKAGE).__path__)
+    modules = [importlib.import_module(f"{_PACKAGE}.{name}") for _, name, _ in found]
     known = [*(module.FAMILY for module in modules), *APPROACHES]
     for family in families or ():
         if family not in known:
