@@ -13,6 +13,7 @@ from typing import Any
 from kernelopt.configs.loading import overridden
 from kernelopt.configs.settings import Settings
 from kernelopt.errors import InputError
+from kernelopt.files import write_whole
 from kernelopt.records.base import Record
 from kernelopt.records.subject import Device
 
@@ -169,12 +170,6 @@ def staging(folder: Path) -> Iterator[Path]:
         yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-
-
-def write_whole(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
 
 
 def _model_digest(settings: Settings) -> str | None:

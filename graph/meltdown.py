@@ -1,10 +1,9 @@
 """Noticing that the planner repeats itself."""
 
-import re
 from collections.abc import Sequence
 
 from kernelopt.configs.settings import SearchSettings
-from kernelopt.records.search import Plan
+from kernelopt.records.search import Plan, letters
 
 
 def repeated(plans: Sequence[Plan], settings: SearchSettings) -> list[str]:
@@ -13,22 +12,14 @@ def repeated(plans: Sequence[Plan], settings: SearchSettings) -> list[str]:
         return []
     recent = plans[-settings.meltdown_window :]
     if not settings.sharper:
-        approaches = {_letters(plan.approach): plan.approach for plan in recent}
+        approaches = {letters(plan.approach): plan.approach for plan in recent}
         return list(approaches.values()) if len(approaches) <= settings.meltdown_distinct else []
     # One idea in two wordings is one idea, and one idea on six layers is six.
-    by_family = {(_letters(plan.family), _targets(plan)) for plan in recent}
-    by_wording = {(_letters(plan.approach), _targets(plan)) for plan in recent}
+    by_family = {(letters(plan.family), _targets(plan)) for plan in recent}
+    by_wording = {(letters(plan.approach), _targets(plan)) for plan in recent}
     if min(len(by_family), len(by_wording)) > settings.meltdown_distinct:
         return []
     return list(dict.fromkeys(plan.family for plan in recent))
-
-
-def is_banned(plan: Plan, banned: Sequence[str]) -> bool:
-    return bool({_letters(plan.family), _letters(plan.approach)} & set(map(_letters, banned)))
-
-
-def _letters(text: str) -> str:
-    return re.sub(r"[\W_]+", "", text.lower())
 
 
 def _targets(plan: Plan) -> frozenset[str]:

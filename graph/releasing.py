@@ -3,7 +3,8 @@
 from typing import Literal
 
 from kernelopt.errors import InputError
-from kernelopt.graph.folder import RESULT_FILE, staging, write_whole
+from kernelopt.files import write_whole
+from kernelopt.graph.folder import RESULT_FILE, staging
 from kernelopt.graph.outcome import released, result_of
 from kernelopt.graph.state import Finished, State, Update
 from kernelopt.graph.steps import require_card, workshop_of

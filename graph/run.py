@@ -18,10 +18,11 @@ from langchain_core.runnables import RunnableConfig
 
 from kernelopt.configs.settings import Settings
 from kernelopt.errors import InputError, KernelOptError, MachineError
+from kernelopt.files import write_whole
 from kernelopt.graph.build import RECURSION_LIMIT, builder
 from kernelopt.graph.capturing import new_workshop
 from kernelopt.graph.checkpoints import checkpoints
-from kernelopt.graph.folder import RESULT_FILE, abandon, held, read_run_file, write_whole
+from kernelopt.graph.folder import RESULT_FILE, abandon, held, read_run_file
 from kernelopt.graph.progress import progress
 from kernelopt.graph.workshop import Workshop
 from kernelopt.records.result import RunResult

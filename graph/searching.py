@@ -3,9 +3,9 @@
 import json
 from typing import Any, Literal
 
+from kernelopt.files import write_whole
 from kernelopt.graph import meltdown
 from kernelopt.graph.beam import NOISE, beam, best_of, candidate_id, combinations
-from kernelopt.graph.folder import write_whole
 from kernelopt.graph.state import State, Update
 from kernelopt.graph.steps import ask, brief, require_card, roles, workshop_of
 from kernelopt.graph.trial import NOT_TIMED, Bench
@@ -20,7 +20,7 @@ from kernelopt.records.roles import (
     ProfilerInput,
     ReviewerInput,
 )
-from kernelopt.records.search import Attempt, Candidate, Draft, Guideline, Plan, Review, Target
+from kernelopt.records.search import Attempt, Candidate, Draft, Guideline, Plan, Review, Target, is_banned
 from kernelopt.tools.worker import JobFailed
 
 _PROGRESS = 1.01
@@ -67,7 +67,7 @@ def planner(state: State, shop: Workshop) -> Update:
         return {"plans": [], "stopped": str(answer)}
     if not answer and state["stages"][0] == "llm":
         return {"plans": [], "stopped": "the planner had no further plan"}
-    allowed = [plan for plan in answer if not meltdown.is_banned(plan, state["banned"])]
+    allowed = [plan for plan in answer if not is_banned(plan.family, plan.approach, state["banned"])]
     plans = [plan.model_copy(update={"id": f"plan{at}"}) for at, plan in enumerate(allowed, 1)]
     parents = [plan.parent for plan in plans]
     visited = [

@@ -1,6 +1,5 @@
 """A device's limits, and its ceilings: copy bandwidth and matmul rates, measured once and kept on disk."""
 
-import os
 import platform
 import re
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ import psutil
 import torch
 
 from kernelopt.errors import InputError
+from kernelopt.files import write_whole
 from kernelopt.records.base import digest
 from kernelopt.records.subject import Device, Machine
 from kernelopt.tools import gpu
@@ -116,7 +116,5 @@ def describe(device: Device) -> Machine:
     machine = machine.model_copy(update={"bandwidth_gb_s": _bandwidth_gb_s(machine), "peak_tflops": peaks})
     if device == "cuda":
         torch.cuda.empty_cache()
-    partial = path.with_suffix(f".{os.getpid()}")
-    partial.write_text(machine.model_dump_json(), encoding="utf-8")
-    partial.replace(path)
+    write_whole(path, machine.model_dump_json())
     return machine

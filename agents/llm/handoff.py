@@ -8,7 +8,8 @@ from typing import Any
 from kernelopt.agents.llm.budget import Budget
 from kernelopt.agents.llm.question import HANDOFF, Question
 from kernelopt.agents.llm.replies import REPLY_CHARACTERS
-from kernelopt.agents.llm.transcript import Exchange, Step, Transcripts, write_whole
+from kernelopt.agents.llm.transcript import Exchange, Step, Transcripts
+from kernelopt.files import write_whole
 from kernelopt.prompts.render import Prompts, PromptTooLong, estimate_tokens
 from kernelopt.records.roles import ReplyPending
 

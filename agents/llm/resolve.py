@@ -1,7 +1,6 @@
 """From a valid reply to the search's records. Each function also says what it had to leave out."""
 
 import ast
-import re
 
 from kernelopt.agents.llm.replies import (
     AnalyzerReply,
@@ -19,7 +18,7 @@ from kernelopt.agents.targets import kernel_targets, region_target
 from kernelopt.records.blocks import Block, KernelProfile, Profile
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Analysis, AnalyzerInput, CoderInput, PlannerInput, ProfilerInput
-from kernelopt.records.search import Diagnosis, Draft, Plan, Target
+from kernelopt.records.search import Diagnosis, Draft, Plan, Target, is_banned
 from kernelopt.tools.inductor import launched_by
 
 _ENTRY_POINTS = {"kernel": "launch", "graph": "forward"}
@@ -144,7 +143,7 @@ def _plan(given: PlannerInput, idea: Idea, cut: dict[str, Target], author: str) 
     parent = parents.get(idea.parent or "", given.best)
     if idea.kind not in given.brief.kinds:
         raise Unusable(f"this run allows only {' and '.join(given.brief.kinds)} patches")
-    if {_letters(idea.family), _letters(idea.approach)} & set(map(_letters, given.banned)):
+    if is_banned(idea.family, idea.approach, given.banned):
         raise Unusable(f"{idea.family} is banned")
     kernels = kernel_targets(parent)
     known = {**_by_name([*kernels, *given.analysis.targets]), **cut}
@@ -196,7 +195,3 @@ def _by_name(targets: list[Target]) -> dict[str, Target]:
 
 def _unknown(name: str, targets: list[Target]) -> str:
     return f"there is no target {name!r} (there are {', '.join(target.id for target in targets[:8])})"
-
-
-def _letters(text: str) -> str:
-    return re.sub(r"[\W_]+", "", text.lower())

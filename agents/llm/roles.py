@@ -32,7 +32,6 @@ from kernelopt.records.roles import (
 )
 from kernelopt.records.search import Candidate, Diagnosis, Draft, Plan, Review, Usage
 
-ExamplesFor = Callable[[CoderInput], list[Patch]]
 # Of the coder's prompt, the most that its targets and an example may take. The contract needs the rest.
 _TARGET_SHARE = 0.7
 _EXAMPLE_SHARE = 0.4
@@ -41,12 +40,11 @@ _EXAMPLE_SHARE = 0.4
 def connect(
     settings: Settings,
     folder: Path,
-    examples_for: ExamplesFor | None = None,
     compile_check: CompileCheck | None = None,
     out_of_time: Callable[[], bool] = lambda: False,
 ) -> "LLMRoles":
     """The agents of one run. All their state is in `folder`, so a resumed run connects anew."""
-    return LLMRoles(settings, Path(folder), examples_for, compile_check, out_of_time)
+    return LLMRoles(settings, Path(folder), compile_check, out_of_time)
 
 
 class LLMRoles:
@@ -54,13 +52,11 @@ class LLMRoles:
         self,
         settings: Settings,
         folder: Path,
-        examples_for: ExamplesFor | None,
         compile_check: CompileCheck | None,
         out_of_time: Callable[[], bool],
     ) -> None:
         llm = settings.llm
         self.settings = settings
-        self.examples_for = examples_for
         self.compile_check = compile_check
         self.prompts = Prompts(llm.prompts)
         self.transcripts = Transcripts(folder)
@@ -225,8 +221,7 @@ class LLMRoles:
         """What the patch must beat, then what else passed for its targets, newest first."""
         fingerprints = {target.fingerprint for target in given.plan.targets}
         same = [patch for patch in given.examples if patch.fingerprint in fingerprints]
-        offered = self.examples_for(given) if self.examples_for else []
-        found = {(patch.family, patch.author): patch for patch in [*same, *offered]}
+        found = {(patch.family, patch.author): patch for patch in same}
         rival = max(view.overlapping(given.plan.targets), key=lambda patch: len(patch.source), default=None)
         others = [patch for patch in reversed(found.values()) if not rival or patch.family != rival.family]
         limit = _EXAMPLE_SHARE * self.settings.llm.prompt_tokens

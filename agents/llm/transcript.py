@@ -1,13 +1,12 @@
 """Every prompt and reply of a run, one JSON file per question, written before a reply is used."""
 
 import json
-import os
 import re
-import threading
 from pathlib import Path
 from typing import Any
 
 from kernelopt.errors import InputError
+from kernelopt.files import write_whole
 from kernelopt.records.base import Record
 from kernelopt.records.search import Usage
 
@@ -60,17 +59,6 @@ class Exchange(Record):
 def key_of(*parts: object) -> str:
     """A name for a question that is also safe as a file name."""
     return re.sub(r"[^A-Za-z0-9_-]+", "_", "-".join(map(str, parts)))
-
-
-def write_whole(path: Path, text: str) -> None:
-    """After a crash the file is either as before or complete."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
-    with partial.open("w", encoding="utf-8", errors="replace") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 class Transcripts:

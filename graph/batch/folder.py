@@ -9,7 +9,6 @@ resume.zip          what another machine needs to go on
 
 import fcntl
 import json
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ from typing import Any, TypeVar
 
 from kernelopt.configs.settings import Settings
 from kernelopt.errors import InputError
+from kernelopt.files import write_whole
 from kernelopt.graph.batch import archive
 from kernelopt.graph.batch.problems import Problem
 from kernelopt.records.base import Record
@@ -46,13 +46,8 @@ class Score(Record):
     modes: list[str] = []
 
 
-def write_atomically(path: Path, data: bytes | Record) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    staged = path.with_name(f".{path.name}.new")
-    with staged.open("wb") as file:
-        file.write(data if isinstance(data, bytes) else data.model_dump_json(indent=1).encode() + b"\n")
-        os.fsync(file.fileno())
-    staged.replace(path)
+def write_record(path: Path, record: Record) -> None:
+    write_whole(path, record.model_dump_json(indent=1) + "\n")
 
 
 def read_record(path: Path, kind: type[R]) -> R:
@@ -115,7 +110,7 @@ class BatchFolder:
 
     def save_plan(self, plan: Plan) -> None:
         try:
-            write_atomically(self.path / PLAN, plan)
+            write_record(self.path / PLAN, plan)
         except OSError as error:
             raise InputError(
                 f"Can't write to {self.path}: {error.strerror}. Choose another --out."
@@ -132,7 +127,7 @@ class BatchFolder:
         return read_record(file, Score) if file.exists() else None
 
     def save_score(self, problem: Problem, score: Score) -> None:
-        write_atomically(self._score_file(problem), score)
+        write_record(self._score_file(problem), score)
 
     def forget_score(self, problem: Problem) -> None:
         self._score_file(problem).unlink()
@@ -154,4 +149,4 @@ class BatchFolder:
                     files += [
                         file for file in archive.files_under(run) if file in kept or file.parent in kept
                     ]
-        write_atomically(self.path / ARCHIVE, archive.pack(self.path, files))
+        write_whole(self.path / ARCHIVE, archive.pack(self.path, files))

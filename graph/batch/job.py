@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import psutil
 
 from kernelopt.configs.settings import Settings
-from kernelopt.graph.batch.folder import SUMMARY, TABLE, BatchFolder, Plan, Score, write_atomically
+from kernelopt.files import write_whole
+from kernelopt.graph.batch.folder import SUMMARY, TABLE, BatchFolder, Plan, Score, write_record
 from kernelopt.graph.batch.problems import Problem
 from kernelopt.graph.batch.runners import Runners
 from kernelopt.graph.batch.scoring import summarize, table
@@ -92,8 +93,8 @@ class Batch:
         self.plan = self.plan.model_copy(update={"seconds": time.monotonic() - self._began})
         summary = summarize(self.plan, self.scores)
         self.folder.save_plan(self.plan)
-        write_atomically(self.folder.path / SUMMARY, summary)
-        write_atomically(self.folder.path / TABLE, table(summary).encode())
+        write_record(self.folder.path / SUMMARY, summary)
+        write_whole(self.folder.path / TABLE, table(summary))
         if final or time.monotonic() - self._archived > ARCHIVE_EVERY_S:
             self.folder.write_archive(self.scores, self.plan)
             self._archived = time.monotonic()

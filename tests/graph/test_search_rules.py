@@ -14,7 +14,7 @@ from kernelopt.records.aten import AtenGraph, GraphIndex, Node, TensorSpec
 from kernelopt.records.gates import GateResult, Speed, Verdict
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Analysis, Capture
-from kernelopt.records.search import Attempt, Candidate, Plan, Target
+from kernelopt.records.search import Attempt, Candidate, Plan, Target, is_banned
 from kernelopt.records.subject import Machine, Subject
 
 SHARPER, PLAIN = SearchSettings(), SearchSettings(sharper=False)
@@ -119,7 +119,7 @@ def test_winners_on_separate_targets_are_combined_and_yield_to_the_best():
 def test_meltdown(plans, plain, sharper):
     assert bool(meltdown.repeated(plans, PLAIN)) == plain
     banned = meltdown.repeated(plans, SHARPER)
-    assert bool(banned) == sharper == meltdown.is_banned(plans[-1], banned)
+    assert bool(banned) == sharper == is_banned(plans[-1].family, plans[-1].approach, banned)
 
 
 @pytest.mark.parametrize("on", [True, False])

@@ -1,5 +1,7 @@
 """What the search keeps: targets, plans, attempts and candidates."""
 
+import re
+from collections.abc import Sequence
 from typing import Literal
 
 from kernelopt.records.aten import Region
@@ -47,6 +49,15 @@ class Plan(Record):
     approach: str
     targets: list[Target]
     author: str = PLAYBOOK
+
+
+def letters(text: str) -> str:
+    """The form in which two wordings of a plan are compared."""
+    return re.sub(r"[\W_]+", "", text.lower())
+
+
+def is_banned(family: str, approach: str, banned: Sequence[str]) -> bool:
+    return bool({letters(family), letters(approach)} & set(map(letters, banned)))
 
 
 class Draft(Record):

@@ -2,11 +2,12 @@
 
 import functools
 import math
-import os
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from kernelopt.files import write_whole
 
 REPORT = "report.html"
 MISSING = "\N{EN DASH}"
@@ -58,8 +59,5 @@ def _environment() -> Environment:
 def write_page(template: str, folder: str | Path, **values: Any) -> Path:
     text = _environment().get_template(template).render(values)
     path = Path(folder) / REPORT
-    path.parent.mkdir(parents=True, exist_ok=True)
-    staged = path.with_name(f".{REPORT}.{os.getpid()}")
-    # A model's reply may hold half of a surrogate pair.
-    staged.write_text(text, encoding="utf-8", errors="replace")
-    return staged.replace(path)
+    write_whole(path, text)
+    return path
