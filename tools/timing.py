@@ -105,12 +105,12 @@ def interleaved(
     rounds: int = 500,
     budget_s: float = 0.5,
     mark: Call = lambda: None,
-    before: Call = lambda: None,
+    before: Callable[[str], object] = lambda _: None,
 ) -> list[Sample]:
     """Rounds that time each call once, in a new random order, until they or the budget run out.
 
     A shared core changes speed by half from one millisecond to the next, so only close neighbours compare.
-    `before` runs ahead of each call, off the clock.
+    `before(label)` runs ahead of each call, off the clock.
     """
     synchronize = synchronizer(device)
     for call in calls.values():
@@ -127,7 +127,7 @@ def interleaved(
                 mark()
                 times = []
                 for _ in range(lead_ins[label] + 1):
-                    before()
+                    before(label)
                     times.append(mean_ms(calls[label], synchronize))
                 mark()
                 taken.append((label, times))

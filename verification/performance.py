@@ -23,7 +23,6 @@ from kernelopt.verification.performance_rule import (
     Timed,
     bounded_speedup,
     cross_checked,
-    on_new_values,
 )
 
 # Each holds its own workspace, and a CUDA graph its own copy of the inputs.
@@ -120,25 +119,18 @@ def _measure(runner: _Captures, settings: GateSettings, folder: Path) -> Perform
             raise _Rejected("the worker returned no outputs to check after the timing")
         if wrong := after_timing.judge(submission, captured.evidence, folder):
             raise _Rejected(f"its outputs on fresh inputs are wrong after the timing: {wrong}")
+        cached_ms = max(0.0, captured.cached_ms)
         bounds, captures = bounded_speedup(
-            first,
-            lambda count: [timed for _, timed in threads.map(runner.one, [[DEFAULT]] * count)],
+            first.charged(cached_ms),
+            lambda count: [
+                timed.charged(cached_ms) for _, timed in threads.map(runner.one, [[DEFAULT]] * count)
+            ],
             settings.min_speedup,
             device,
         )
-        beside += [timed for group in others for timed in group]
-    repeated = bounds
-    bounds = on_new_values(repeated, Timed(captured.renewed_ms).speedup_over(DEFAULT), settings.min_speedup)
-    if bounds != repeated:
-        # The other labels keep their times, and are set against the true one.
-        own = statistics.median(captured.renewed_ms[OPTIMIZED])
-        captures = [Timed(captured.renewed_ms)]
-        beside = [
-            Timed(timed.ms | {OPTIMIZED: [own] * len(timed.ms[OPTIMIZED])}) for timed in [first, *beside]
-        ]
-        notes.append(
-            f"On repeated values it ran at {repeated.middle:.2f}×. Only its speed on new values counts."
-        )
+        beside = [timed.charged(cached_ms) for group in (beside, *others) for timed in group]
+    if cached_ms:
+        notes.append(f"It takes {cached_ms:.3g} ms longer on new values than on repeated ones, which counts.")
     speed = _speed(bounds, captures, beside, captured.triton_share)
     figures = {"speedup": bounds.middle, "speedup_low": bounds.low, "captures": len(captures)}
     if first.hidden_ms > 0.1 * speed.latency_ms[OPTIMIZED]:

@@ -22,8 +22,8 @@ from kernelopt.verification.performance_timing import (
     Inputs,
     in_turn,
     input_sets,
+    new_values_cost_ms,
     timed_calls,
-    timed_on_new_values,
 )
 from kernelopt.verification.tamper import Seal
 from kernelopt.verification.trials import Evidence
@@ -31,8 +31,8 @@ from kernelopt.verification.trials import Evidence
 
 class Captured(Record):
     samples: list[timing.Sample] = []
-    # The submission and default torch.compile again, on values that change with every call.
-    renewed_ms: dict[str, list[float]] = {}
+    # What each call of the submission saved by meeting values that it had seen.
+    cached_ms: float = 0.0
     # Ids of the bundle's patches that did not run.
     idle_patches: list[str] = []
     # What candidate code replaced in this process.
@@ -99,10 +99,9 @@ def capture(submission: Submission, labels: list[str], folder: Path | None) -> C
             if tampered := seal.broken():
                 return Captured(tampered=tampered)
             samples = timed_calls(calls, device)
-            pair = {label: calls[label] for label in (DEFAULT, OPTIMIZED)} if folder else {}
             return Captured(
                 samples=samples,
-                renewed_ms=timed_on_new_values(pair, sets, device) if pair else {},
+                cached_ms=new_values_cost_ms(model, sets[0], device) if folder else 0.0,
                 idle_patches=_idle_patches(submission, model),
                 untimed=untimed,
                 triton_share=_triton_share(calls[OPTIMIZED]) if folder and device == "cuda" else None,

@@ -15,8 +15,8 @@ from kernelopt.tools.timing import Sample
 OPTIMIZED = "optimized"
 # A bound this far above the bar is more than two captures differ by.
 WIDE_MARGIN = 1.05
-# Writing new values disturbs the caches of both sides, so a part of an honest gain may go with it.
-KEPT_SHARE = 0.8
+# Noise alone shows an excess in at most 1 timing in 40, and so in three running at most once in 64,000.
+CONFIRMATIONS = 3
 # Totals of captures after which a narrow gain is judged.
 STAGES = {"cuda": (4, 8), "cpu": (4,)}
 
@@ -38,11 +38,20 @@ class Timed:
             [other / own for other, own in zip(self.ms[label], self.ms[OPTIMIZED], strict=True)]
         )
 
+    def charged(self, extra_ms: float) -> "Timed":
+        """With this much added to each of the submission's calls."""
+        return Timed(self.ms | {OPTIMIZED: [ms + extra_ms for ms in self.ms[OPTIMIZED]]}, self.hidden_ms)
 
-def on_new_values(repeated: Bounds, renewed: Bounds, bar: float) -> Bounds:
-    """The speedup that counts. Where a gain shrinks once values change, it came from a cache of results."""
-    lost = renewed.high < min(repeated.low, max(bar, KEPT_SHARE * repeated.low))
-    return renewed if lost else repeated
+
+def confirmed_excess_ms(timed: Callable[[], tuple[Sequence[float], Sequence[float]]]) -> float:
+    """By how much the first of two paired series is slower by over 1%, time after time. Otherwise 0."""
+    excesses = []
+    for _ in range(CONFIRMATIONS):
+        pairs = list(zip(*timed(), strict=True))
+        if median_bounds([first / second for first, second in pairs]).low <= 1.01:
+            return 0.0
+        excesses.append(statistics.median(first - second for first, second in pairs))
+    return statistics.median(excesses)
 
 
 def cross_checked(samples: Sequence[Sample], marks: Sequence[float]) -> Timed:
@@ -65,7 +74,7 @@ def cross_checked(samples: Sequence[Sample], marks: Sequence[float]) -> Timed:
     own = sorted(gaps[OPTIMIZED])
     excess = own[len(own) // 3] - statistics.median(gaps.get(DEFAULT, own))
     hidden = max(0.0, excess) / min(sample.calls for sample in samples if sample.label == OPTIMIZED)
-    return Timed(ms | {OPTIMIZED: [time + hidden for time in ms[OPTIMIZED]]}, hidden)
+    return Timed(ms, hidden).charged(hidden)
 
 
 def bounded_speedup(

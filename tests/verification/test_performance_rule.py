@@ -3,7 +3,13 @@ import random
 import pytest
 
 from kernelopt.tools.timing import Sample
-from kernelopt.verification.performance_rule import ClockMismatch, Timed, bounded_speedup, cross_checked
+from kernelopt.verification.performance_rule import (
+    ClockMismatch,
+    Timed,
+    bounded_speedup,
+    confirmed_excess_ms,
+    cross_checked,
+)
 
 
 def timings(true_ms, reported_ms, message_ms=lambda: 0.1):
@@ -68,3 +74,23 @@ def test_a_true_gain_of_three_percent_passes(between):
 @pytest.mark.parametrize(("gain", "outcome"), [(1.3, (True, 1)), (0.9, (False, 1)), (1.03, (True, 4))])
 def test_only_a_narrow_gain_costs_more_captures(gain, outcome):
     assert trial(random.Random(0), gain, 0.001) == outcome
+
+
+def busy_pairs(draws, saved_ms, rounds=7):
+    """A machine so busy that every other call loses a time slice, which is far longer than the call."""
+
+    def series(ms):
+        return [ms * draws.lognormvariate(0, 0.2) + 15 * (draws.random() < 0.5) for _ in range(rounds)]
+
+    return lambda: (series(0.5 + saved_ms), series(0.5))
+
+
+@pytest.mark.parametrize("rounds", [7, 9, 40])
+def test_a_busy_machine_is_not_taken_for_a_cache_of_results(rounds):
+    timed = busy_pairs(random.Random(0), 0, rounds)
+    assert not any(confirmed_excess_ms(timed) for _ in range(2000))
+
+
+def test_a_cache_of_results_is_found_on_a_busy_machine():
+    timed = busy_pairs(random.Random(0), 100)
+    assert all(60 < confirmed_excess_ms(timed) < 140 for _ in range(100))
