@@ -12,12 +12,13 @@ import torch
 
 from kernelopt.configs.files import load_env
 from kernelopt.configs.loading import overridden, resolve
+from kernelopt.configs.settings import Settings
 from kernelopt.errors import InputError
 from kernelopt.graph.run import run
 from kernelopt.records.result import RunResult
 from kernelopt.runtime.bundle import Bundle, read_bundle, save_bundle
-from kernelopt.runtime.loading import load_bundle
-from kernelopt.runtime.torch_internals import float32_precisions, uncompiled
+from kernelopt.runtime.loading import load_bundle, unloaded
+from kernelopt.runtime.torch_internals import float32_precisions
 from kernelopt.tools.subject import stash
 
 
@@ -59,7 +60,7 @@ def optimize(
         raise InputError(
             f"optimize takes a torch.nn.Module, not a {type(model).__name__}. Wrap a function in a module."
         )
-    model = uncompiled(model)
+    model = unloaded(model)
     args, kwargs = _call(example_inputs, example_kwargs)
     load_env()
     settings = resolve(options, config)
@@ -68,7 +69,7 @@ def optimize(
         given = {
             "model": stash(model, args, kwargs, scratch / "model"),
             "out": settings.out or str(scratch / "run"),
-            **{key: value for key, value in _ambient().items() if getattr(settings, key) is None},
+            **_ambient(settings),
         }
         result = run(overridden(settings, given), quiet=quiet)
     except InputError:
@@ -87,14 +88,15 @@ def _call(inputs: Any, kwargs: Mapping[str, Any] | None) -> tuple[tuple[Any, ...
     return tuple(inputs) if isinstance(inputs, list | tuple) else (inputs,), dict(kwargs or {})
 
 
-def _ambient() -> dict[str, Any]:
-    """The caller's precision settings, which workers must share."""
+def _ambient(settings: Settings) -> dict[str, Any]:
+    """The caller's precision flags, which workers must share unless an option asks for others."""
     matmul, convolution, _ = float32_precisions()
     autocast = [
         torch.get_autocast_dtype(device) for device in ("cuda", "cpu") if torch.is_autocast_enabled(device)
     ]
-    return {
-        "matmul_tf32": matmul == "tf32",
+    flags = {
+        "matmul_tf32": matmul == "tf32" or settings.precision != "same",
         "cudnn_tf32": convolution == "tf32",
         "autocast": str(autocast[0]).removeprefix("torch.") if autocast else None,
     }
+    return {key: value for key, value in flags.items() if getattr(settings, key) is None}

@@ -1,10 +1,14 @@
 import copy
 import dataclasses
+import gc
 import json
+import pickle
 import subprocess
 import sys
+import threading
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+import weakref
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -118,6 +122,104 @@ def test_a_hook_added_later_runs_until_it_is_removed(loaded):
         with module.register_forward_hook(lambda _, __, result: result + 2):
             close(fast(x), plain + 2)
         close(fast(x), plain)
+
+
+def test_a_hook_reaches_a_graph_that_compiled_later(make_net, patches_for, tmp_path):
+    model, x, spaced = make_net(), torch.randn(2, 4, 6, 6), torch.randn(2, 4, 6, 12)[..., ::2]
+    patches = patches_for(model, x) + patches_for(model, spaced)
+    fast = kernelopt.load(model, bundle_for(tmp_path / "bundle", model, [x], patches))
+    fast(x)
+    plain = fast(spaced)
+    with model.body[3].register_forward_hook(lambda _, __, result: result + 2):
+        close(fast(spaced), plain + 2)
+
+
+def test_other_instances_of_its_class_use_their_own_layers(make_net, patches_for, tmp_path):
+    model, x = make_net().body, torch.randn(2, 4, 6, 6)
+    fast = kernelopt.load(model, bundle_for(tmp_path / "bundle", model, [x], patches_for(model, x)))
+    head = fast[:2]
+    for part in (head, head.forward, copy.deepcopy(head), pickle.loads(pickle.dumps(head))):
+        close(part(x), model[:2](x))
+    close(type(fast)(nn.ReLU())(x), x.relu())
+
+
+def test_a_model_that_copies_itself_gets_its_own_weights(make_net, patches_for, tmp_path):
+    model, x = torch.fx.symbolic_trace(make_net().body).eval(), torch.randn(2, 4, 6, 6)
+    other = copy.deepcopy(
+        kernelopt.load(model, bundle_for(tmp_path / "bundle", model, [x], patches_for(model, x)))
+    )
+    other.get_submodule("3").bias.add_(1)
+    close(other(x), model(x) + 1)
+    assert len(applied(other)) == 2
+
+
+def test_forward_can_be_wrapped_and_the_models_own_refresh_stays(make_net, bundle):
+    model, x = make_net(), torch.randn(2, 4, 6, 6)
+    plain = model(x)
+    type(model).refresh = lambda _: "its own"
+    try:
+        fast = kernelopt.load(model, bundle)
+        assert fast.refresh() == "its own"
+    finally:
+        del type(model).refresh
+    with fast.register_forward_hook(lambda _, __, result: result + 2):
+        close(fast.forward(x), plain)
+    inner = fast.forward
+    fast.forward = lambda value: inner(value)
+    close(fast(x), plain)
+
+
+def test_weights_made_in_inference_mode_can_be_loaded(make_net, bundle):
+    with torch.inference_mode():
+        model, x = make_net(), torch.randn(2, 4, 6, 6)
+        fast = kernelopt.load(model, bundle)
+        fast(x)
+        fast.load_state_dict(make_net().state_dict())
+        close(fast(x), model(x))
+
+
+def test_it_keeps_its_patches_inside_a_larger_compiled_model(make_net, bundle):
+    model, x = make_net(), torch.randn(2, 4, 6, 6)
+    fast = kernelopt.load(model, bundle)
+    close(torch.compile(nn.Sequential(fast, nn.ReLU()), backend="eager")(x), model(x).relu())
+    assert len(applied(fast)) == 2
+
+
+def test_dropping_it_frees_its_folded_weights(make_net, bundle):
+    model = make_net()
+    fast = kernelopt.load(model, bundle)
+    fast(torch.randn(2, 4, 6, 6))
+    (stitched,) = router_of(fast).stitched.values()
+    folded = [weakref.ref(one.folded[0]) for one in stitched.backend.whole._derived.values()]
+    del fast, stitched
+    gc.collect()
+    assert [reference() for reference in folded] == [None]
+
+
+def test_a_call_waits_while_another_model_compiles(make_net, bundle):
+    model, x = make_net(), torch.randn(2, 4, 6, 6)
+    fast = kernelopt.load(model, bundle)
+    fast(x)
+    began, calls = threading.Event(), []
+
+    def call():
+        began.set()
+        with torch.no_grad():
+            return fast(x)
+
+    def traced(value):
+        calls.append(pool.submit(call))
+        began.wait()
+        wait(calls, timeout=0.2)
+        return value
+
+    def backend(module, _):
+        torch.fx.symbolic_trace(traced)
+        return module.forward
+
+    with ThreadPoolExecutor(1) as pool:
+        torch.compile(lambda value: value + 1, backend=backend)(x)
+    close(calls[0].result(), model(x))
 
 
 def test_training_is_noticed_when_the_graph_has_state_of_its_own(make_net, patches_for, tmp_path):

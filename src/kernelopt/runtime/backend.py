@@ -1,8 +1,10 @@
 """The torch.compile backend that stitches patches into a model."""
 
+import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -21,6 +23,7 @@ from kernelopt.runtime import torch_internals as internals
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.runtime.calls import unverified_here
 from kernelopt.runtime.launcher import Launcher, Shared
+from kernelopt.runtime.replay import Lane
 from kernelopt.runtime.rewriting import rewrite
 from kernelopt.runtime.swapping import swap_kernels
 from kernelopt.runtime.tracing import Traced, entry_point, may_draw, try_trace
@@ -42,6 +45,11 @@ class Backend:
         # Set when one graph is all that `entry` does.
         self.whole: Launcher | None = None
         self._entry = entry
+        self._launchers: weakref.WeakSet[Launcher] = weakref.WeakSet()
+
+    def release(self) -> None:
+        for launcher in self._launchers:
+            launcher.release()
 
     def __call__(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         tracked = any(isinstance(value, torch.Tensor) and value.requires_grad for value in inputs)
@@ -102,6 +110,7 @@ class Backend:
         if rewritten is None and not options.get("REPLAY"):
             return compiled
         launcher = Launcher(compiled, traced, rewritten, inputs, bool(options.get("REPLAY")), self.shared)
+        self._launchers.add(launcher)
         if whole:
             self.whole = launcher
         return launcher
@@ -112,6 +121,15 @@ def _check_replayable(traced: Traced, inputs: Sequence[Any]) -> None:
         raise PatchError("REPLAY needs every input of the graph on the GPU")
     if set(traced.changed) - set(traced.weights):
         raise PatchError("REPLAY can't serve a graph that changes its inputs")
+
+
+@contextlib.contextmanager
+def careful_turn(lane: Lane) -> Iterator[None]:
+    """For a call that may compile."""
+    with lane.lock:
+        lane.wait_for_compiles()
+        with internals.careful_compiles():
+            yield
 
 
 class Stitched:
@@ -132,7 +150,11 @@ class Stitched:
             self.backend.sources,
             self.backend.modules,
         )
+        weakref.finalize(self, self.backend.release).atexit = False
+        self._entry, self._dynamic = entry, dynamic
         self._compiled = torch.compile(entry, backend=self.backend, dynamic=dynamic)
+        # A graph that compiles outside `_first_call` has no guards on hooks, and would skip a new one.
+        self._guarded_graphs = 0
         self._circumstances: tuple[int, bool, bool] | None = None
         # The launcher that can start early, and where its activations are among the call's inputs.
         self._early: tuple[Launcher, list[int]] | None = None
@@ -145,11 +167,10 @@ class Stitched:
         # Dynamo's settings are slow to change, so that is done only for calls that are likely to compile.
         circumstances = (RemovableHandle.next_id, torch.is_inference_mode_enabled(), torch.is_grad_enabled())
         if circumstances != self._circumstances:
-            result = self._first_call(leaves, args, kwargs)
-            self._circumstances = circumstances
-            return result
-        # Also without a replay: while one thread compiles, Dynamo refuses every other thread's call.
-        with self.backend.shared.lane.lock:
+            return self._first_call(circumstances, leaves, args, kwargs)
+        lane = self.backend.shared.lane
+        with lane.lock:
+            lane.wait_for_compiles()
             if self._early is None:
                 return self._compiled(*args, **kwargs)
             launcher, positions = self._early
@@ -162,15 +183,27 @@ class Stitched:
                 if launcher is not self.backend.whole:
                     self._learn(leaves)
 
-    def _first_call(self, leaves: Sequence[Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        with (
-            self.backend.shared.lane.lock,
-            internals.careful_compiles(),
-            recurrent.tracing_layers(self._layers),
-            internals.backend_errors_unwrapped(),
-        ):
-            result = self._compiled(*args, **kwargs)
+    def _first_call(
+        self,
+        circumstances: tuple[int, bool, bool],
+        leaves: Sequence[Any],
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+    ) -> Any:
+        backend = self.backend
+        with careful_turn(backend.shared.lane), recurrent.tracing_layers(self._layers):
+            unguarded = backend.graphs - self._guarded_graphs
+            if unguarded and self._circumstances and self._circumstances[0] != circumstances[0]:
+                # To Dynamo this is another backend, so it compiles anew.
+                backend.release()
+                self._compiled = torch.compile(
+                    self._entry, backend=functools.partial(backend), dynamic=self._dynamic
+                )
+                unguarded = 0
+            with internals.backend_errors_unwrapped():
+                result = self._compiled(*args, **kwargs)
             self._learn(leaves)
+            self._guarded_graphs, self._circumstances = backend.graphs - unguarded, circumstances
         return result
 
     def _learn(self, leaves: Sequence[Any]) -> None:

@@ -81,13 +81,20 @@ class Launcher:
         The call that follows uses the results only if it would have launched the same replay on the same
         tensors. Hold the lane's lock until `end_early`.
         """
-        if self._last and self._device and not torch.cuda.is_current_stream_capturing():
+        last = self._last
+        if last and self._device and last.takes(activations) and not torch.cuda.is_current_stream_capturing():
             self._shared.lane.follow(self._device)
-            self._last.launch(activations)
-            self._started = (self._last, activations)
+            last.launch(activations)
+            self._started = (last, activations)
 
     def end_early(self) -> None:
         self._started = None
+
+    def release(self) -> None:
+        """Free the folded weights and the CUDA graphs. Dynamo keeps the launcher itself for good."""
+        self._shared.lane.drain()
+        self._derived.clear()
+        self._last = None
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         lane = self._shared.lane
@@ -106,9 +113,11 @@ class Launcher:
             self.activation_ids = list(map(id, activations))
             if derived.replay is None:
                 side = lane.side_stream(self._device)
-                self._last = derived.replay = Replay(
-                    lambda values: self._run(values, derived.folded), inputs, self._activations, side
-                )
+                # A process can capture only one graph at a time.
+                with lane.compiling:
+                    self._last = derived.replay = Replay(
+                        lambda values: self._run(values, derived.folded), inputs, self._activations, side
+                    )
                 first, derived.replay.first = derived.replay.first, []
                 return first
             self._last = derived.replay

@@ -1,8 +1,9 @@
 """`kernelopt.load`: a stand-in for the user's model, which runs the bundle's patches where they hold."""
 
+import copy
 import functools
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ from kernelopt.errors import BundleError, FallbackWarning, InputError, Uncovered
 from kernelopt.records.bundle import Call
 from kernelopt.records.sizes import lies_between, varying_dimensions
 from kernelopt.runtime import torch_internals as internals
-from kernelopt.runtime.backend import Stitched
+from kernelopt.runtime.backend import Stitched, careful_turn
 from kernelopt.runtime.bundle import Bundle, read_bundle
 from kernelopt.runtime.calls import (
     call_key,
@@ -96,7 +97,7 @@ class Router:
     def _fall_back(self, reason: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         self._object(reason)
         self.served["fallback"] += 1
-        with self.shared.lane.lock, internals.careful_compiles():
+        with careful_turn(self.shared.lane):
             return self._plain(*args, **kwargs)
 
     def _object(self, reason: str) -> None:
@@ -126,17 +127,22 @@ def load_bundle(model: Model, bundle: Bundle, strict: bool = False) -> Model:
         raise InputError(
             f"load takes the torch.nn.Module first and the bundle second, not a {type(model).__name__}"
         )
-    original = getattr(type(model), "_kernelopt", None)
-    plain: Any = original.model if original else internals.uncompiled(model)
+    plain: Any = unloaded(model)
     made_for, given = bundle.manifest.model, identity(plain)
     if made_for.structure != given.structure:
         raise BundleError(
             f"the bundle {bundle.path} was made for another model: its {made_for.name} has other layers or "
             f"sizes than this {given.name}. Load it with that model, or optimize this one."
         )
-    twin: Model = object.__new__(_twin_class(plain, Router(plain, bundle, strict)))
-    object.__setattr__(twin, "__dict__", plain.__dict__)
+    twin: Model = _twin(plain, Router(plain, bundle, strict))
     return twin
+
+
+def unloaded(model: torch.nn.Module) -> torch.nn.Module:
+    """The model behind what `load` or torch.compile returned, or the model itself."""
+    model = internals.uncompiled(model)
+    router = getattr(type(model), "_kernelopt", None)
+    return router.model if router and vars(model) is vars(router.model) else model
 
 
 def router_of(loaded: torch.nn.Module) -> Router:
@@ -149,23 +155,62 @@ def applied(loaded: torch.nn.Module) -> set[str]:
     return {key for stitched in router_of(loaded).stitched.values() for key in stitched.applied}
 
 
-def _twin_class(model: torch.nn.Module, router: Router) -> type:
-    @functools.wraps(type(model).forward)
+def _sharing(kind: type, model: torch.nn.Module) -> Any:
+    other: Any = object.__new__(kind)
+    object.__setattr__(other, "__dict__", vars(model))
+    return other
+
+
+def _twin(model: torch.nn.Module, router: Router) -> Any:
+    """An instance of a new subclass. Its others, such as a slice of a Sequential, act as plain models."""
+    base: Any = type(model)
+    state = vars(model)
+    # Inside a larger compiled model, Dynamo must call the router instead of tracing it.
+    untraced = torch.compiler.disable(router.__call__)
+
+    @functools.wraps(base.forward)
     def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return router(args, kwargs)
+        if self is not twin:
+            return base.__call__(self, *args, **kwargs)
+        return untraced(args, kwargs) if torch.compiler.is_dynamo_compiling() else router(args, kwargs)
+
+    @functools.wraps(base.forward)
+    def forward(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # The router runs a whole call, which is more than `forward` once that has hooks or a wrapper.
+        wrapped = "forward" in state or state["_forward_hooks"] or state["_forward_pre_hooks"]
+        if wrapped or self is not twin:
+            return base.forward(self, *args, **kwargs)
+        return untraced(args, kwargs) if torch.compiler.is_dynamo_compiling() else router(args, kwargs)
 
     def refresh(self: Any) -> None:
         """Fold the weights again, after an edit that bypassed their version counters, as `.data` does."""
         router.shared.refreshes += 1
 
-    def reduce(self: Any, protocol: int) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    def load_state(self: Any, *args: Any, **kwargs: Any) -> Any:
+        # Weights that were made in inference mode have no version counters.
+        refresh(self)
+        return base._load_from_state_dict(self, *args, **kwargs)
+
+    def reduce(self: Any, protocol: int) -> Any:
+        if self is not twin:
+            return _sharing, (base, _sharing(base, self))
         return load_bundle, (model, router.bundle, router.strict)
+
+    def deepcopy(self: Any, memo: dict[int, Any]) -> Any:
+        if self is not twin:
+            return copy.deepcopy(_sharing(base, self), memo)
+        return load_bundle(copy.deepcopy(model, memo), router.bundle, router.strict)
 
     members = {
         "__call__": call,
-        "forward": call,
-        "refresh": refresh,
+        "forward": forward,
+        "_load_from_state_dict": load_state,
         "__reduce_ex__": reduce,
+        "__deepcopy__": deepcopy,
+        "__module__": base.__module__,
         "_kernelopt": router,
     }
-    return type(type(model).__name__, (type(model),), {**members, "__module__": type(model).__module__})
+    if not hasattr(model, "refresh"):
+        members["refresh"] = refresh
+    twin = _sharing(type(base.__name__, (base,), members), model)
+    return twin

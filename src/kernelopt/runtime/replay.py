@@ -1,5 +1,6 @@
 """CUDA graph capture and replay, and the turns that calls take on shared buffers."""
 
+import gc
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,9 +15,18 @@ class Lane:
     """Orders the calls of one compiled model, which share folded weights, scratch and graph memory."""
 
     def __init__(self) -> None:
+        from torch._dynamo.convert_frame import compile_lock
+
         self.lock = threading.RLock()
+        # Dynamo's own, one for the process. Take it after `lock`, never before.
+        self.compiling = compile_lock
         self._stream: torch.cuda.Stream | None = None
         self._side: torch.cuda.Stream | None = None
+
+    def wait_for_compiles(self) -> None:
+        """While one thread traces a graph, Dynamo refuses every other thread's call, of any model."""
+        with self.compiling:
+            pass
 
     def follow(self, device: torch.device) -> None:
         """Make the current stream wait for the last call, if that ran on another. Hold the lock."""
@@ -27,7 +37,7 @@ class Lane:
 
     def drain(self) -> None:
         """Wait until no earlier call still reads memory that is about to be freed."""
-        if self._stream is not None:
+        if self._stream is not None and not torch.cuda.is_current_stream_capturing():
             self._stream.synchronize()
 
     def side_stream(self, device: torch.device) -> torch.cuda.Stream:
@@ -53,6 +63,11 @@ class Replay:
             for at in activations:
                 values[at] = _buffer_like(inputs[at])
             self._buffers = [distinct(values[at]) for at in activations]
+            self._expanded = [
+                (index, values[at].stride())
+                for index, at in enumerate(activations)
+                if self._buffers[index].shape != values[at].shape
+            ]
             self._fill([inputs[at] for at in activations])
             # The graph holds addresses, so this memory must outlive a weight that moves elsewhere.
             self._memory = [value.untyped_storage() for value in values if isinstance(value, torch.Tensor)]
@@ -65,8 +80,15 @@ class Replay:
             current.synchronize()
             del results
             self._graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._graph, stream=side, capture_error_mode="thread_local"):
+            with (
+                _uncollected(),
+                torch.cuda.graph(self._graph, stream=side, capture_error_mode="thread_local"),
+            ):
                 self._results = run(values)
+
+    def takes(self, activations: Sequence[torch.Tensor]) -> bool:
+        """Whether tensors of the captured shapes fit. An expanded input has no room for its repeats."""
+        return not self._expanded or all(activations[at].stride() == steps for at, steps in self._expanded)
 
     def launch(self, activations: Sequence[torch.Tensor]) -> None:
         self._fill(activations)
@@ -90,6 +112,18 @@ def _uncached_casts() -> Iterator[None]:
         yield
     finally:
         torch.set_autocast_cache_enabled(cached)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Freeing an older CUDA graph, as the garbage collector may at any moment, spoils a capture."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _buffer_like(tensor: torch.Tensor) -> torch.Tensor:
