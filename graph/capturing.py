@@ -13,7 +13,7 @@ from kernelopt.errors import KernelOptError
 from kernelopt.graph.beam import best_of
 from kernelopt.graph.folder import abandon, claim, write_run_file
 from kernelopt.graph.state import Request, Stage, State, Update
-from kernelopt.graph.steps import brief, job_bytes, require_card
+from kernelopt.graph.steps import brief, require_card
 from kernelopt.graph.trial import time_alone
 from kernelopt.graph.workshop import Workshop, open_workshop, side_by_side
 from kernelopt.records.blocks import Profile
@@ -64,11 +64,11 @@ def capture(state: State, shop: Workshop) -> Update:
     if state["finished"]:
         require_card(state, shop)
     shop.say(f"Capturing {short_name(subject)} on {subject.device} {subject.sizes or ''}".rstrip())
-    pool.job_bytes = 0
+    pool.subject_bytes = 0
     try:
         captured = pool.call(capture_model, subject, trusted=True)
         shop.machine, shop.card_checked = captured.machine, True
-        pool.job_bytes = job_bytes(captured)
+        pool.subject_bytes = captured.peak_bytes
         if subject.device == "cuda" and shop.settings.llm.model != "handoff":
             # These compile beside the search. A hand-off ends the process, and would lose them, and
             # max-autotune would take every core from the search for minutes.

@@ -16,6 +16,7 @@ from kernelopt.errors import InputError
 from kernelopt.files import write_whole
 from kernelopt.records.base import Record
 from kernelopt.records.subject import Device
+from kernelopt.tools.worker.journal import JOURNAL_FILE
 
 RUN_FORMAT = 1
 RUN_FILE = "run.json"
@@ -67,6 +68,7 @@ def claim(settings: Settings, name: str) -> Path:
             "report.html",
             "checkpoints.sqlite",
             "candidates.jsonl",
+            JOURNAL_FILE,
             "llm",
             "handoff",
         )
@@ -82,7 +84,7 @@ def claim(settings: Settings, name: str) -> Path:
 
 def abandon(folder: Path) -> None:
     """Takes back a claim after bad input, so that the same command works once the input is mended."""
-    for path in [folder / RUN_FILE, *folder.glob("checkpoints.sqlite*")]:
+    for path in [folder / RUN_FILE, folder / JOURNAL_FILE, *folder.glob("checkpoints.sqlite*")]:
         path.unlink(missing_ok=True)
     shutil.rmtree(folder / "llm", ignore_errors=True)
     if not any(folder.iterdir()):

@@ -9,7 +9,7 @@ from langgraph.types import interrupt
 from kernelopt.graph.state import State, Update
 from kernelopt.graph.workshop import Workshop, open_workshop, side_by_side
 from kernelopt.records.patch import PatchKind
-from kernelopt.records.roles import Brief, BudgetSpent, Capture, ReplyPending, Roles
+from kernelopt.records.roles import Brief, BudgetSpent, ReplyPending, Roles
 from kernelopt.tools.capture import card_here
 from kernelopt.tools.subject import subjects_of
 from kernelopt.tools.worker import using
@@ -34,13 +34,8 @@ def workshop_of(state: State) -> Workshop:
     shop.subject = shop.subjects[min(len(state["finished"]), len(shop.subjects) - 1)]
     if capture := state.get("capture"):
         shop.machine = capture.machine
-        shop.pool.job_bytes = job_bytes(capture)
+        shop.pool.subject_bytes = capture.peak_bytes
     return shop
-
-
-def job_bytes(capture: Capture) -> int:
-    """A job may hold the model's tensors in float32 and float64, beside their results."""
-    return 4 * capture.peak_bytes
 
 
 class Node(Protocol):

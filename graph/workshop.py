@@ -20,6 +20,7 @@ from kernelopt.records.subject import Machine, Subject
 from kernelopt.tools.baselines import time_baseline
 from kernelopt.tools.subject import readable
 from kernelopt.tools.worker import Pool
+from kernelopt.tools.worker.journal import JOURNAL_FILE
 from kernelopt.verification.gates import check_static
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class Workshop:
         if self.subject.device == "cpu" and workers.count is None:
             # On the CPU, a second worker's compile would disturb the first one's timing.
             workers = workers.model_copy(update={"count": 1})
-        self.pool = Pool(workers, readable=[folder, *readable(self.subject)])
+        self.pool = Pool(workers, readable=[folder, *readable(self.subject)], journal=folder / JOURNAL_FILE)
         self._began = time.monotonic()
         self._background = ThreadPoolExecutor(8)
         self._baselines: dict[tuple[str, str], Future[float]] = {}
@@ -97,8 +98,8 @@ class Workshop:
         return self.settings.budget_s is not None and self.seconds() > self.settings.budget_s * share
 
     def plain_job(self, job: Callable[..., R], *args: object, **options: Any) -> R:
-        """A job on the subject that holds no float64 copies, and so needs half of what a gate reserves."""
-        return self.pool.call(job, self.subject, *args, job_bytes=self.pool.job_bytes // 2, **options)
+        """A job on the subject that only calls it, and so needs less device memory than a gate."""
+        return self.pool.call(job, self.subject, *args, peaks=1.5, **options)
 
     def baseline(self, mode: str) -> Future[float]:
         """Starts compiling and timing one of torch.compile's modes, unless that is under way."""

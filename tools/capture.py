@@ -16,7 +16,7 @@ from kernelopt.runtime.tracing import trace_model
 from kernelopt.tools import timing
 from kernelopt.tools.inductor import parse_sources, timed_blocks
 from kernelopt.tools.machine import describe
-from kernelopt.tools.subject import build, call_eagerly, running, tf32_flags
+from kernelopt.tools.subject import Built, build, call_eagerly, running, tf32_flags
 
 
 class Signature(Record):
@@ -41,14 +41,24 @@ def card_here(device: Device) -> str | None:
     return device_name(device) if device == "cpu" or torch.cuda.is_available() else None
 
 
-def capture_model(subject: Subject) -> Capture:
+def _called(subject: Subject) -> tuple[Built, int]:
+    """The model after one eager call, and the most device memory that this took."""
     on_gpu = subject.device == "cuda"
+    if on_gpu:
+        torch.cuda.reset_peak_memory_stats()
+    built = build(subject)
+    call_eagerly(subject, built)
+    return built, torch.cuda.max_memory_allocated() if on_gpu else 0
+
+
+def eager_peak_bytes(subject: Subject) -> int:
     with running(subject):
-        if on_gpu:
-            torch.cuda.reset_peak_memory_stats()
-        built = build(subject)
-        call_eagerly(subject, built)
-        peak_bytes = torch.cuda.max_memory_allocated() if on_gpu else 0
+        return _called(subject)[1]
+
+
+def capture_model(subject: Subject) -> Capture:
+    with running(subject):
+        built, peak_bytes = _called(subject)
         graphs = trace_model(built.model, built.args, built.kwargs)
         eager_ms = timing.latency_ms(lambda: built.model(*built.args, **built.kwargs), subject.device)
     matmul, cudnn = tf32_flags(subject)

@@ -23,6 +23,7 @@ WAIT_FILE = "KERNELOPT_WAIT_FILE"
 # How long untimed work goes on before it looks for a waiting timing.
 PATIENCE_S = 0.1
 
+_FULL = re.compile(r"CUDA (error: )?out of memory|CUDA\]: out of memory|_STATUS_ALLOC_FAILED")
 _descriptors: set[int] = set()
 
 
@@ -51,6 +52,11 @@ def lock_folder() -> Path:
 def device_key() -> str:
     """Names the card that this process calls cuda:0."""
     return re.sub(r"[^\w-]", "", os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")[0]) or "0"
+
+
+def is_full(error: BaseException | str) -> bool:
+    """Whether the card ran out of memory. Triton, cuBLAS and Inductor each raise a type of their own."""
+    return bool(_FULL.search(str(error)))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from kernelopt.runtime.patches import GraphPatch, function_of, load_source
 from kernelopt.runtime.regions import reference
 from kernelopt.runtime.torch_internals import aten_module, without_autocast
 from kernelopt.runtime.tracing import entry_point
-from kernelopt.tools import timing
+from kernelopt.tools import gpu, timing
 from kernelopt.tools.launches import blank_launch, original_launch
 from kernelopt.tools.subject import running
 
@@ -57,7 +57,7 @@ def _time_variant(patch: Patch, inputs: list[Any], device: str) -> VariantTime:
         if device == "cuda":
             # Raises again when the context is poisoned, which ends the job: no later variant could run.
             torch.cuda.synchronize()
-        if isinstance(error, torch.OutOfMemoryError):
+        if gpu.is_full(error):
             raise
         return named(error="".join(traceback.format_exception_only(error))[-2000:])
 

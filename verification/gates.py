@@ -75,8 +75,9 @@ def check_static(subject: Subject, patch: Patch, block: Block | None, machine: M
         patch.kind,
         machine,
         matmul or (cudnn and convolves),
+        # It compiles on fake tensors.
         lambda: pool.call(
-            compile_patch, subject, patch, block, machine, timeout_s=pool.settings.patch_timeout_s
+            compile_patch, subject, patch, block, machine, timeout_s=pool.settings.patch_timeout_s, peaks=0
         ),
     )
     if result.status == "passed":

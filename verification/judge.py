@@ -7,6 +7,7 @@ import torch
 
 from kernelopt.errors import PatchError
 from kernelopt.records.gates import GateResult, GateStatus
+from kernelopt.tools import gpu
 from kernelopt.tools.subject import build, running
 from kernelopt.verification.accuracy import plainly_accurate, plainly_close
 from kernelopt.verification.candidate import kernels_of
@@ -57,7 +58,7 @@ class Hearing:
         try:
             standard = Standard(self.problem, self.truth, trial, tf32)
         except (RuntimeError, ValueError, AssertionError) as error:
-            if trial.plain or isinstance(error, torch.OutOfMemoryError | torch.AcceleratorError):
+            if trial.plain or gpu.is_full(error) or isinstance(error, torch.AcceleratorError):
                 raise
             self.notes.add(f"the original itself refuses {trial}")
             return

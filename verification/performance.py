@@ -51,7 +51,11 @@ class _Captures:
 
     def one(self, labels: list[str], folder: Path | None = None) -> tuple[Captured, Timed]:
         marks: list[float] = []
-        captured = self.pool.call(capture, self.submission, labels, folder, fresh=True, marks=marks)
+        # The check after the timing, and each further mode or bundle, may hold its own inputs and outputs.
+        peaks = 1 + bool(folder) + len(set(labels) - {EAGER, DEFAULT})
+        captured = self.pool.call(
+            capture, self.submission, labels, folder, fresh=True, marks=marks, peaks=max(peaks, 1.5)
+        )
         if captured.tampered:
             raise _Rejected(
                 f"the candidate tampered with the timing: it changed {', '.join(captured.tampered)}"
@@ -84,7 +88,7 @@ def _groups(submission: Submission, pool: Pool) -> list[list[str]]:
     """What is timed beside the submission, capture by capture. The first group goes with the default."""
     named = dict.fromkeys([*submission.baselines, *submission.rivals])
     rest = [label for label in named if label not in (EAGER, DEFAULT)]
-    if pool.job_bytes > capacity_bytes() / 4:
+    if pool.subject_bytes > capacity_bytes() / 16:
         return [[EAGER], *([label] for label in rest)]
     # Spread over the workers that can be spared, since tracing takes far longer than timing.
     spread = max(1, pool.size // 2) if submission.subject.device == "cuda" else 1

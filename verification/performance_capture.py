@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from kernelopt.records.base import Record
 from kernelopt.records.gates import Submission
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.runtime.loading import applied, load
-from kernelopt.tools import timing
+from kernelopt.tools import gpu, timing
 from kernelopt.tools.baselines import DEFAULT, baseline
 from kernelopt.tools.subject import Built, build, running
 from kernelopt.verification import after_timing
@@ -78,7 +76,7 @@ def _others(
             call()
             calls[label] = call
         except Exception as error:
-            if label == DEFAULT or isinstance(error, torch.OutOfMemoryError):
+            if label == DEFAULT or gpu.is_full(error):
                 raise
             untimed[label] = f"{type(error).__name__}: {error!s:.200}"
     return calls, untimed

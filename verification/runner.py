@@ -14,6 +14,7 @@ from kernelopt.errors import InputError, PatchError
 from kernelopt.records.sources import imports_triton
 from kernelopt.runtime import loading
 from kernelopt.runtime.patches import GraphPatch, function_of, load_source
+from kernelopt.tools import gpu
 from kernelopt.tools.subject import build, running
 from kernelopt.verification.autotuning import Tuners
 from kernelopt.verification.bounds import bounds_checked
@@ -110,7 +111,7 @@ class Session:
         try:
             tensors = self.problem.observe(call, trial.seed)
         except Exception as error:
-            if isinstance(error, torch.OutOfMemoryError | MemoryError | torch.AcceleratorError):
+            if gpu.is_full(error) or isinstance(error, MemoryError | torch.AcceleratorError):
                 raise
             variant = self.tuners.label or variant
             self.observations.append(Observation(trial=number, variant=variant, error=describe(error)))

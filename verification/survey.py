@@ -7,6 +7,7 @@ from torch import Tensor
 
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.calls import describe_call, flatten
+from kernelopt.tools import gpu
 from kernelopt.tools.subject import build, running
 from kernelopt.tools.subject.source import blamed
 from kernelopt.verification import weights
@@ -56,7 +57,7 @@ def _dependence(probe: _Probe, first: list[Tensor], trial: Trial) -> float:
         try:
             best = max(best, _distance(first, probe.call(other, trial.seed)))
         except (RuntimeError, ValueError, AssertionError) as error:
-            if isinstance(error, torch.OutOfMemoryError | torch.AcceleratorError):
+            if gpu.is_full(error) or isinstance(error, torch.AcceleratorError):
                 raise
             fresh = other.model_copy(update={"style": "fresh"})
             best = max(best, _distance(first, probe.call(fresh, trial.seed)))

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kernelopt.tools.gpu import give_way
+from kernelopt.tools.gpu import give_way, is_full
+from kernelopt.tools.worker import may_get_more_memory
 from kernelopt.verification.accuracy import largest
 from kernelopt.verification.numerics import Tf32Rounding, widened
 from kernelopt.verification.problem import NoFloat64, Problem, reseed
@@ -39,9 +40,10 @@ class Truth:
             return self._compute(samples, reference, seed, footprint, rounding)
         except NoFloat64 as error:
             self._impossible = str(error)
-        except torch.OutOfMemoryError:
-            self._impossible = "out of memory"
         except (RuntimeError, TypeError, ValueError, KeyError, AssertionError) as error:
+            if is_full(error) and may_get_more_memory():
+                # Other jobs on the card are no reason for a weaker standard.
+                raise
             self._impossible = f"{type(error).__name__}: {' '.join(str(error).split()):.120}"
         raise NoFloat64(self._impossible)
 
@@ -110,7 +112,9 @@ class Truth:
             try:
                 pair = self._call(batched, [0, batch - 1], seed, None)
                 alone = self._call(batched, [batch - 1], seed, None)
-            except (RuntimeError, ValueError, IndexError, AssertionError):
+            except (RuntimeError, ValueError, IndexError, AssertionError) as error:
+                if is_full(error):
+                    raise
                 continue
             if all(
                 pair[name].shape == (2, *sample.shape[1:])

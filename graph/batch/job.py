@@ -1,5 +1,6 @@
 """Runs a batch's open problems side by side, and keeps its files current as each one ends."""
 
+import itertools
 import shutil
 import threading
 import time
@@ -37,6 +38,16 @@ def sharing_cores(settings: Settings, jobs: int) -> Settings:
         return settings
     count = max(2, round(1.5 * cores() / jobs)) if settings.device == "cuda" else 1
     return settings.model_copy(update={"workers": settings.workers.model_copy(update={"count": count})})
+
+
+def in_turns(problems: list[Problem]) -> list[Problem]:
+    """Levels take turns, the highest first.
+
+    A level's problems all want one thing, cores or the card's memory, and whole networks take longest.
+    """
+    levels = sorted({problem.level for problem in problems}, key=lambda level: -(level or 0))
+    queues = ([problem for problem in problems if problem.level == level] for level in levels)
+    return [problem for turn in itertools.zip_longest(*queues) for problem in turn if problem]
 
 
 class Batch:
@@ -116,7 +127,7 @@ class Batch:
         threads = ThreadPoolExecutor(runners.size)
         try:
             self.write()
-            started = {threads.submit(solve, problem): problem for problem in self.open_problems()}
+            started = {threads.submit(solve, problem): problem for problem in in_turns(self.open_problems())}
             for future in as_completed(started):
                 self.scores[started[future].slug] = future.result()
                 self.write()

@@ -1,5 +1,6 @@
 """Baselines that a score lacks: all of them after a failed run, or max-autotune after a quick one."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from kernelopt.configs.settings import Settings
@@ -9,6 +10,7 @@ from kernelopt.graph.workshop import side_by_side
 from kernelopt.records.gates import Submission
 from kernelopt.records.subject import Subject
 from kernelopt.tools.baselines import DEFAULT, EAGER, modes_for, time_baseline
+from kernelopt.tools.capture import eager_peak_bytes
 from kernelopt.tools.subject import readable, subject_of
 from kernelopt.tools.worker import JobFailed, Pool, using
 from kernelopt.verification.performance import gate_performance
@@ -39,6 +41,9 @@ def with_baselines(score: Score, settings: Settings) -> Score:
         settings.workers if subject.device == "cuda" else settings.workers.model_copy(update={"count": 1})
     )
     with Pool(workers, readable=[bundle, *readable(subject)]) as pool, using(pool):
+        if subject.device == "cuda":
+            with suppress(JobFailed):
+                pool.subject_bytes = pool.call(eager_peak_bytes, subject, trusted=True)
         times = _timed_alone(pool, subject, missing)
         known = result.latency_ms
         default_ms = known.compile or times.get(DEFAULT)

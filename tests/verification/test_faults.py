@@ -320,6 +320,19 @@ def test_where_float64_cannot_run_the_report_says_what_was_used(verdict_on):
     assert not verdict_on(reference, "return x.half().float().sum(-1)").accepted
 
 
+@pytest.mark.parametrize(("full", "weaker"), [("may_get_more_memory()", False), ("True", True)])
+def test_only_a_card_that_is_too_small_weakens_the_standard_and_no_neighbour(verdict_on, full, weaker):
+    reference = f"""
+    from kernelopt.tools.worker import may_get_more_memory
+    if x.element_size() == 8 and {full}:
+        raise RuntimeError("Triton Error [CUDA]: out of memory")
+    return x.sum(-1)
+    """
+    verdict = verdict_on(reference, "return x.flip(-1).sum(-1)", gates=(3,))
+    assert verdict.accepted
+    assert any("float64 could not be used" in note for note in verdict.gates[2].notes) == weaker
+
+
 def test_a_dropped_parameter_is_named(verdict_on):
     verdict = verdict_on(
         "return x + self.b", "return x * 1", init="self.b = nn.Parameter(torch.zeros(50))", own="pass"

@@ -3,13 +3,12 @@
 import atexit
 import functools
 import os
-import re
 import shutil
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -19,8 +18,10 @@ import psutil
 from kernelopt import errors
 from kernelopt.configs.settings import WorkerSettings
 from kernelopt.records.base import digest
+from kernelopt.tools import gpu
 from kernelopt.tools.worker import ledger, sandbox
 from kernelopt.tools.worker.environment import cores, worker_environment
+from kernelopt.tools.worker.journal import Entry
 from kernelopt.tools.worker.mounts import module_folders
 from kernelopt.tools.worker.process import Worker, Zygote
 from kernelopt.tools.worker.wire import Job, JobFailed, Outcome, Start, codec, encode
@@ -29,7 +30,6 @@ T = TypeVar("T")
 
 # What a worker with a CUDA context and a compiler takes, for sizing a pool.
 WORKER_BYTES = 3 << 30
-DEVICE_FULL = re.compile(r"CUDA (error: )?out of memory|CUDA\]: out of memory|_STATUS_ALLOC_FAILED")
 
 _current: ContextVar["Pool"] = ContextVar("pool")
 _zygotes: dict[str, Zygote] = {}
@@ -74,14 +74,16 @@ class Pool:
         *,
         readable: Iterable[str | Path] = (),
         writable: Iterable[str | Path] = (),
+        journal: Path | None = None,
     ) -> None:
         host_bytes = psutil.virtual_memory().total
         self.settings = settings
         self.size = settings.count or max(1, min(cores(), host_bytes // WORKER_BYTES))
         # The most host memory that a worker has held, with all that it started.
         self.peak_bytes = 0
-        # Device memory that each job reserves before it starts.
-        self.job_bytes = 0
+        # The most device memory that the model takes in eager mode. Jobs reserve multiples of it.
+        self.subject_bytes = 0
+        self._journal = journal
         folders = (
             [Path(path).absolute() for path in readable],
             [_scratch_root(), *(Path(path).absolute() for path in writable)],
@@ -122,13 +124,14 @@ class Pool:
         fresh: bool = False,
         trusted: bool = False,
         marks: list[float] | None = None,
-        job_bytes: int | None = None,
+        peaks: float = 2.0,
     ) -> T:
         """Runs a module-level, fully annotated function in a worker.
 
         Time spent waiting for the device is not counted against `timeout_s`. A `fresh` job has a process to
         itself, and a `trusted` one gets a process that has run only trusted jobs, so no candidate code.
-        `marks` gets this process's clock at each `mark()` of the job. `job_bytes` replaces the pool's.
+        `marks` gets this process's clock at each `mark()` of the job. It reserves `peaks` times
+        `subject_bytes`; the default has room for a second set of inputs and of outputs.
         """
         types = codec(fn, len(args))
         job = Job(
@@ -139,16 +142,12 @@ class Pool:
             arguments=encode(types.arguments, args).decode(),
         )
         seen = [] if marks is None else marks
-        attempt = functools.partial(
-            self._run, job, timeout_s or self.settings.timeout_s, fresh, trusted, seen
-        )
-        size = self.job_bytes if job_bytes is None else job_bytes
-        with self._slots:
-            outcome, result = attempt(size)
-            if outcome.cause and DEVICE_FULL.search(outcome.message) and size <= ledger.capacity_bytes():
-                # It may be the neighbours' doing, so the job gets the card to itself once.
-                seen.clear()
-                outcome, result = attempt(ledger.capacity_bytes() + 1)
+        attempt = functools.partial(self._run, timeout_s or self.settings.timeout_s, fresh, trusted, seen)
+        outcome, result = attempt(job, round(peaks * self.subject_bytes))
+        if outcome.cause and gpu.is_full(outcome.message):
+            # It may be the neighbours' doing, so the job gets the card to itself once.
+            seen.clear()
+            outcome, result = attempt(job.model_copy(update={"alone": True}), ledger.capacity_bytes() + 1)
         _raise_failure(outcome)
         try:
             return types.result.validate_json(result)[0]
@@ -156,16 +155,28 @@ class Pool:
             raise JobFailed("protocol", f"the job's result can't be read: {error!s:.300}") from error
 
     def _run(
-        self, job: Job, timeout_s: float, fresh: bool, trusted: bool, marks: list[float], size: int
+        self, timeout_s: float, fresh: bool, trusted: bool, marks: list[float], job: Job, size: int
     ) -> tuple[Outcome, bytes]:
-        with ledger.reserve(size, self._check_open):
+        entry = Entry(job.name, size)
+        with ExitStack() as held:
+            if self._journal:
+                held.callback(entry.write, self._journal)
+            held.enter_context(self._slots)
+            entry.lap()
+            held.enter_context(ledger.reserve(size, self._check_open))
+            entry.lap()
             worker, reusable = self._take(fresh, trusted), False
             try:
                 worker.wait_until_ready()
+                entry.lap()
                 outcome, result = worker.run(job, timeout_s, marks)
-                reusable = not (fresh or outcome.retire)
+                entry.outcome, reusable = outcome.cause or "done", not (fresh or outcome.retire)
                 return outcome, result
+            except JobFailed as failure:
+                entry.outcome = failure.cause
+                raise
             finally:
+                entry.device_wait_s = worker.waited_s
                 self._give_back(worker, reusable, trusted)
                 # A job that `close` cut short is no bad candidate.
                 self._check_open()

@@ -87,6 +87,8 @@ class Worker:
 
     def __init__(self, zygote: Zygote, start: Start) -> None:
         self.peak_bytes = 0
+        # How long its last job waited for the device.
+        self.waited_s = 0.0
         self._zygote, self._ready = zygote, False
         self._end: Vitals | None = None
         self._tail, self._written = b"", 0
@@ -159,7 +161,7 @@ class Worker:
 
     def run(self, job: Job, timeout_s: float, marks: list[float]) -> tuple[Outcome, bytes]:
         """Raises JobFailed when the worker is of no more use."""
-        self._tail, self._written = b"", 0
+        self._tail, self._written, self.waited_s = b"", 0, 0.0
         # No write to a worker may block for ever: it may have stopped reading.
         self._jobs.settimeout(timeout_s)
         with suppress(ConnectionError, TimeoutError):
@@ -190,6 +192,8 @@ class Worker:
             if (now := time.monotonic()) - checked >= TICK_S:
                 if now - began > MAX_WAIT_S + timeout_s or not gpu.is_locked(self._wait_file):
                     used += now - checked
+                else:
+                    self.waited_s += now - checked
                 checked = now
             if used > timeout_s:
                 with suppress(ConnectionError):

@@ -6,6 +6,7 @@ import gc
 import importlib
 import importlib.util
 import os
+import re
 import signal
 import socket
 import sys
@@ -24,9 +25,11 @@ from kernelopt.tools.worker.wire import Cause, Frames, Job, Kind, Outcome, codec
 IDLE_DEVICE_BYTES = 1 << 30
 IDLE_HOST_BYTES = 5 << 30
 TEXT_LIMIT = 8000
+_HOST_FULL = re.compile("out of memory|can't allocate memory")
 
 _connection: socket.socket | None = None
 _frames = Frames()
+_job: Job | None = None
 
 
 def mark() -> None:
@@ -34,6 +37,11 @@ def mark() -> None:
     if _connection is not None:
         send(_connection, Kind.MARK)
         _frames.receive(_connection)
+
+
+def may_get_more_memory() -> bool:
+    """Whether this job would be run again with the card to itself, if it failed for lack of memory."""
+    return _job is not None and not _job.alone
 
 
 @functools.cache
@@ -64,9 +72,7 @@ def _failure(error: BaseException) -> Outcome:
     cause: Cause = "error"
     if isinstance(error, SystemExit):
         cause, message = "exit", f"the job called exit({error.code!r:.200})"
-    elif isinstance(error, MemoryError) or any(
-        text in message for text in ("out of memory", "can't allocate memory")
-    ):
+    elif gpu.is_full(error) or isinstance(error, MemoryError) or _HOST_FULL.search(message):
         cause = "memory"
     return Outcome(cause=cause, message=message, traceback=trace, retire=cause != "error")
 
@@ -109,7 +115,7 @@ def _cleaned(outcome: Outcome) -> Outcome:
 
 
 def main(connection: socket.socket) -> None:
-    global _connection
+    global _connection, _job
     _connection = connection
     faulthandler.enable()
     # The keeper asks where a job was before it ends it.
@@ -122,7 +128,8 @@ def main(connection: socket.socket) -> None:
     own = os.getpid()
     send(connection, Kind.READY)
     while frame := _frames.receive(connection):
-        outcome = _run(Job.model_validate_json(frame[1]), connection)
+        _job = Job.model_validate_json(frame[1])
+        outcome = _run(_job, connection)
         if os.getpid() != own:
             os._exit(0)
         send(connection, Kind.OUTCOME, _cleaned(outcome))

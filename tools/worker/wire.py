@@ -55,6 +55,8 @@ class Job(Record):
     name: str
     count: int
     arguments: str
+    # It has run out of device memory once, and now no other job holds any.
+    alone: bool = False
 
 
 class Outcome(Record):

@@ -1,6 +1,7 @@
 import pytest
 
 from kernelopt.errors import InputError
+from kernelopt.graph.batch.job import in_turns
 from kernelopt.graph.batch.problems import find_problems
 
 
@@ -42,3 +43,9 @@ def test_any_folder_of_model_files_works(write_models):
     assert [problem.id for problem in find_problems(folder, problems="a_b.py,2")] == ["a_b", 2]
     with pytest.raises(InputError, match="--level needs folders"):
         find_problems(folder, "1")
+
+
+def test_levels_take_turns_and_none_is_lost(checkout):
+    problems = find_problems(checkout)[2:]
+    labels = " ".join(problem.label for problem in in_turns(problems))
+    assert labels == "L2/1 L1/10 L2/5 L1/12 L2/10 L1/20 L2/12 L2/20"

@@ -1,3 +1,4 @@
+import csv
 import ctypes
 import math
 import os
@@ -198,6 +199,20 @@ def test_waiting_for_the_device_is_not_counted(pool):
 
 def test_a_job_that_finds_the_card_full_runs_again_alone(pool, tmp_path):
     assert pool.call(fill_the_card_once, tmp_path / "tried") == [ledger.capacity_bytes() + 1]
+
+
+def test_the_journal_has_each_try_with_its_reservation(tmp_path):
+    with Pool(WorkerSettings(count=1, sandbox="off"), journal=tmp_path / "jobs.csv") as pool:
+        pool.subject_bytes = 10 << 20
+        pool.call(fill_the_card_once, tmp_path / "tried")
+        with pytest.raises(JobFailed):
+            pool.call(misbehave, "segfault", peaks=0)
+    rows = list(csv.DictReader((tmp_path / "jobs.csv").read_text().splitlines()))
+    assert [(row["job"], int(row["reserved_mb"]), row["outcome"]) for row in rows] == [
+        ("fill_the_card_once", 20, "memory"),
+        ("fill_the_card_once", ledger.capacity_bytes() + 1 >> 20, "done"),
+        ("misbehave", 0, "crash"),
+    ]
 
 
 def test_closing_stops_a_job_without_blaming_it(pool, tmp_path):
