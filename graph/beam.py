@@ -90,11 +90,21 @@ def merged(capture: Capture, *layers: Sequence[Patch]) -> list[Patch]:
 def combinations(
     capture: Capture, best: Candidate, winners: Sequence[Sequence[Patch]], limit: int = 4
 ) -> list[list[Patch]]:
-    """The best candidate with more and more of the other winners, which come best first and yield to it."""
+    """The best candidate with more and more of the other winners, which come best first and yield to it.
+
+    Last comes the other way to settle overlaps: the winner with the largest regions fuses most.
+    """
     found: dict[str, list[Patch]] = {}
     patches = best.patches
     for winner in winners:
         patches = merged(capture, winner, patches)
         found[candidate_id(patches)] = patches
+    if len(winners) > 1:
+        fused = merged(capture, best.patches, *sorted(winners, key=_largest_region))
+        found[candidate_id(fused)] = fused
     found.pop(best.id, None)
     return list(found.values())[-limit:]
+
+
+def _largest_region(patches: Sequence[Patch]) -> int:
+    return max((len(patch.region.nodes) for patch in patches if patch.region), default=0)

@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kernelopt.runtime.torch_internals import TorchDispatchMode, tree_map
+from kernelopt.runtime.torch_internals import TorchDispatchMode, schema, tree_map
 from kernelopt.tools.subject.modes import current_tf32_flags
 
 # The positions of each op's two factors.
 MATMULS = {"mm": (0, 1), "bmm": (0, 1), "addmm": (1, 2), "baddbmm": (1, 2), "addbmm": (1, 2)}
 CONVOLUTIONS = {"convolution": (0, 1), "_convolution": (0, 1)}
+_FUSED_ATTENTION = {f"_scaled_dot_product_{kind}_attention" for kind in ("efficient", "flash", "cudnn")}
 _DRAWS = {"rand", "randn", "rand_like", "randn_like", "normal", "bernoulli"}
 _DRAWS_IN_PLACE = {"uniform_", "normal_", "bernoulli_", "exponential_"}
 
@@ -78,6 +79,33 @@ class Float64(TorchDispatchMode):
         if name.endswith("_"):
             return func(*args, **kwargs)
         return tree_map(widened, func(*tree_map(widened, args), **kwargs))
+
+
+class PlainAttention(TorchDispatchMode):
+    """Writes out the GPU's fused attention ops, which have no float64 kernels."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.overloadpacket.__name__ not in _FUSED_ATTENTION:
+            return func(*args, **(kwargs or {}))
+        names = [argument.name for argument in schema(func).arguments]
+        given = dict(zip(names, args, strict=False)) | (kwargs or {})
+        if given.get("dropout_p"):
+            raise NotImplementedError("attention with dropout draws its own random numbers")
+        query, key, value = (given[name] for name in ("query", "key", "value"))
+        attended, _ = torch.ops.aten._scaled_dot_product_attention_math(
+            query,
+            key,
+            value,
+            given.get("attn_bias"),
+            is_causal=given.get("is_causal", False),
+            scale=given.get("scale"),
+            enable_gqa=query.shape[1] != key.shape[1],
+        )
+        # The other results serve the backward pass.
+        return attended, *(
+            attended.new_empty(0) if str(result.type) == "Tensor" else 0
+            for result in schema(func).returns[1:]
+        )
 
 
 class Tf32Rounding(TorchDispatchMode):

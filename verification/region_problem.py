@@ -12,7 +12,7 @@ from kernelopt.runtime.regions import reference
 from kernelopt.tools.launches import blank
 from kernelopt.verification.draws import Domain, fan_in_scale, fill, generator_for, summed_dims, unbalance
 from kernelopt.verification.guards import Guarded
-from kernelopt.verification.numerics import Float64
+from kernelopt.verification.numerics import Float64, PlainAttention
 from kernelopt.verification.problem import Problem
 from kernelopt.verification.trials import Trial
 
@@ -136,5 +136,8 @@ class RegionProblem(Problem):
         region = self.region
         if inputs and inputs[0].shape != self.inputs[0].shape:
             region = rebatched(region, len(self.inputs[0]), len(inputs[0]))
-        with Float64(getattr(torch, region.output.dtype)) if self.is_random else nullcontext():
+        with (
+            Float64(getattr(torch, region.output.dtype)) if self.is_random else nullcontext(),
+            PlainAttention() if any("attention" in node.op for node in region.nodes) else nullcontext(),
+        ):
             return {"output": reference(region, self.device, torch.float64)(*inputs)}

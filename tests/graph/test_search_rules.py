@@ -104,6 +104,13 @@ def test_winners_on_separate_targets_are_combined_and_yield_to_the_best():
     assert combinations(CAPTURE, best, [best.patches, [rival], [separate]]) == [[separate, *best.patches]]
 
 
+def test_a_winner_with_a_larger_region_is_also_timed_in_place_of_the_best():
+    inner, separate = patch("cos", family="best"), patch("exp", family="best")
+    best = candidate(candidate_id([inner, separate]), 0.5, patches=[inner, separate])
+    larger = patch("sin", "cos", family="larger")
+    assert combinations(CAPTURE, best, [best.patches, [larger]]) == [[separate, larger]]
+
+
 @pytest.mark.parametrize(
     ("plans", "plain", "sharper"),
     [
