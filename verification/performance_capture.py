@@ -15,12 +15,12 @@ from kernelopt.tools.baselines import DEFAULT, baseline
 from kernelopt.tools.subject import Built, build, running
 from kernelopt.verification import after_timing
 from kernelopt.verification.candidate import loaded
+from kernelopt.verification.performance_cache import cached_ms
 from kernelopt.verification.performance_rule import OPTIMIZED
 from kernelopt.verification.performance_timing import (
     Inputs,
     in_turn,
     input_sets,
-    new_values_cost_ms,
     timed_calls,
 )
 from kernelopt.verification.tamper import Seal
@@ -99,7 +99,7 @@ def capture(submission: Submission, labels: list[str], folder: Path | None) -> C
             samples = timed_calls(calls, device)
             return Captured(
                 samples=samples,
-                cached_ms=new_values_cost_ms(model, sets[0], device) if folder else 0.0,
+                cached_ms=cached_ms(model, baseline(built.model, DEFAULT), built, device) if folder else 0.0,
                 idle_patches=_idle_patches(submission, model),
                 untimed=untimed,
                 triton_share=_triton_share(calls[OPTIMIZED]) if folder and device == "cuda" else None,
