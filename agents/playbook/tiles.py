@@ -71,3 +71,32 @@ def matmul_configs(batch: int, m: int, n: int, k: int, weight: bool) -> list[Con
 def attention_configs(heads: int, queries: int, features: int) -> list[Config]:
     tilings = [(64, 64, 4, 2), (64, 32, 4, 3)] if features <= 64 else [(128, 32, 8, 2), (64, 32, 4, 2)]
     return [dict(zip(("BM", "BN", "warps", "stages"), each, strict=True)) for each in tilings]
+
+
+def half_attention_configs(queries: int) -> list[Config]:
+    tilings = [(64, 64, 4, 3), (128, 64, 8, 3)][: 1 + (queries > 64)]
+    return [dict(zip(("BM", "BN", "warps", "stages"), each, strict=True)) for each in tilings]
+
+
+def is_small(m: int, n: int, k: int) -> bool:
+    """Whether a 16-bit product is bound by latency, so that launches and not tensor cores decide its time."""
+    return m * n < 1 << 21 and m * n * k < 1 << 29
+
+
+def linear_tiles(m: int, n: int, k: int) -> list[Config]:
+    """For a linear layer in 16 bits. Two programs fit a multiprocessor, so one can hide the other's ends."""
+    keys, block = ("rows", "columns", "depth", "warps", "stages", "split"), 32 if k % 64 else 64
+    if -(-m // 128) * -(-n // 128) >= MULTIPROCESSORS:
+        shapes = [(128, 128, block, 4, 3, 1), (128, 128, block, 8, 3, 1), (64, 128, block, 4, 3, 1)]
+        return [dict(zip(keys, each, strict=True)) for each in shapes]
+    ranked = []
+    for columns in (16, 32, 64, 128):
+        tiles, depth = -(-m // 64) * -(-n // columns), 128 if k % 128 == 0 and columns <= 32 else block
+        steps, timed = -(-k // depth), []
+        for split in range(1, min(max(steps // 2, 1), 8) + 1):
+            # A multiprocessor reads about 100 kB of the L2 cache in a microsecond.
+            read = -(-tiles * split // MULTIPROCESSORS) * -(-steps // split) * depth * (64 + columns) * 2
+            timed.append((read / 1e5 + (split > 1) * (1 + split * 64 * columns * 4 / 1e5), split))
+        time_us, split = min(timed)
+        ranked.append((time_us, (64, columns, depth, 4, 4, split)))
+    return [dict(zip(keys, shape, strict=True)) for _, shape in sorted(ranked)[:3]]

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -7,9 +9,9 @@ from kernelopt.agents.playbook.rules import merged_projections
 
 
 class SelfAttention(nn.Module):
-    def __init__(self, bias):
+    def __init__(self, bias, width=13):
         super().__init__()
-        self.projections = nn.ModuleList(nn.Linear(13, 16, bias) for _ in range(3))
+        self.projections = nn.ModuleList(nn.Linear(width, 16, bias) for _ in range(3))
 
     def forward(self, x, memory=None):
         inputs = (x, x, x) if memory is None else (x, memory, memory)
@@ -32,6 +34,20 @@ def test_three_projections_become_one(rig, bias, keep):
         (x.double() @ weight.double() + shift).view(2, 9, 2, 8).transpose(1, 2) for weight, shift in layers
     ]
     rig.compare(patch, [x, *weights], F.scaled_dot_product_attention(*heads, is_causal=True), limit=1)
+
+
+@pytest.mark.parametrize("width", [24, 13])
+def test_in_16_bits_with_and_without_the_vendor(rig, width):
+    model, x = SelfAttention(True, width).bfloat16().to(rig.device), torch.randn(2, 9, width).bfloat16()
+    patches = rig.patches(merged_projections, model, x)
+    assert [len(patch.replaces_vendor) for patch in patches] == [1 if width % 8 else 4, 0]
+    inputs = [
+        x.to(rig.device),
+        *(each for layer in model.projections for each in (layer.bias, layer.weight.T)),
+    ]
+    truth = copy.deepcopy(model).double()(inputs[0].double()).detach()
+    for patch in patches:
+        rig.compare(patch, inputs, truth, 1.6e-2, limit=1)
 
 
 def test_projections_of_different_inputs_stay_apart(rig):

@@ -1,7 +1,7 @@
-"""Float32 attention on tensor cores, in one launch that never stores the scores.
+"""Attention on tensor cores, in one launch that never stores the scores.
 
-Operands are split into float16 halves in registers. A program whose result shows that the halves' range was
-too narrow does its rows again with three TF32 products.
+Float32 operands are split into float16 halves in registers. A program whose result shows that the halves'
+range was too narrow does its rows again with three TF32 products. 16-bit operands need neither.
 """
 
 from typing import Any
@@ -10,6 +10,7 @@ import torch
 import triton
 import triton.language as tl
 
+from kernelopt.tools.kernels.geometry import follow, is_brief, is_hopper
 from kernelopt.tools.kernels.halves import doubtful, halves_dot, loose_halves, magnitude_bits, power_scales
 from kernelopt.tools.kernels.matmul import matmul
 
@@ -49,7 +50,7 @@ def _attend(
         scale = (scale * q_inverse)[:, None]
         score_peak = tl.zeros((q.shape[0],), tl.float32)
         v_peak = tl.zeros((BN, v_live.shape[1]), tl.float32)
-    for start in tl.range(0, last, BN, num_stages=None if HALVES else 1):
+    for start in tl.range(0, last, BN, num_stages=None if HALVES or q.dtype != tl.float32 else 1):
         n = start + tl.arange(0, BN)
         k = tl.load(K + n.to(tl.int64)[:, None] * k_step, (n < N)[:, None] & k_live, 0.0)
         v = tl.load(V + n.to(tl.int64)[:, None] * v_step, (n < N)[:, None] & v_live, 0.0)
@@ -61,7 +62,8 @@ def _attend(
             score = tl.dot(q, k.T, input_precision="tf32x3")
         score = SCORES(score * scale, operands, z, m[:, None], n[None, :])
         if Bias is not None:
-            score += tl.load(Bias + n[None, :] * bias_step, (m < M)[:, None] & (n < N)[None, :], 0.0)
+            bias = tl.load(Bias + n[None, :] * bias_step, (m < M)[:, None] & (n < N)[None, :], 0)
+            score += bias if bias.dtype.is_floating() else tl.where(bias != 0, 0.0, float("-inf"))
         seen = n[None, :] <= tl.minimum(m, N - 1)[:, None] if CAUSAL else (n < N)[None, :]
         if SOFTMAX:
             score = tl.where(seen, score, float("-inf"))
@@ -81,7 +83,7 @@ def _attend(
             v_peak = tl.maximum(v_peak, tl.abs(v))
             total += halves_dot(p_high, p_low, v_high, v_low)
         else:
-            total = tl.dot(p, v, total, input_precision="tf32x3")
+            total = tl.dot(p.to(v.dtype), v, total, input_precision="tf32x3")
     redo = False
     if HALVES:
         # Each element may be off by 2^-36. Times its partner, that must vanish in 22 bits of the row's
@@ -103,6 +105,7 @@ def flash_attention(
     out_strides: tl.tuple, operands: tl.tuple, heads: tl.tensor, M: tl.tensor, N: tl.tensor, scale: tl.tensor,
     D: tl.constexpr, E: tl.constexpr, SCORES: tl.constexpr, SOFTMAX: tl.constexpr, EMPTY: tl.constexpr,
     CAUSAL: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BD: tl.constexpr, BE: tl.constexpr,
+    HOPPER: tl.constexpr, EARLY: tl.constexpr,
 ) -> None:  # fmt: skip
     """Bound by the arithmetic around the products. A program keeps BM queries and streams one head's keys."""
     tiles = tl.cdiv(M, BM)
@@ -119,13 +122,15 @@ def flash_attention(
     if Bias is not None:
         Bias += b * bias_strides[0] + h * bias_strides[1] + row * bias_strides[2]
     last = tl.minimum(N, m0 + BM) if CAUSAL else N
+    follow(HOPPER, EARLY)
     if Ends is not None:
         last = tl.max(tl.load(Ends + m, m < M, 1))
+    SINGLE: tl.constexpr = Q.dtype.element_ty == tl.float32
     total, weight, redo = _attend(
         tl.load(Q, (row < M) & (d < D), 0.0), K, V, Bias, k_strides[2], v_strides[2], bias_strides[3], d < D,
-        e < E, operands, z, m, M, N, last, scale, SCORES, SOFTMAX, CAUSAL, BN, True,
+        e < E, operands, z, m, M, N, last, scale, SCORES, SOFTMAX, CAUSAL, BN, SINGLE,
     )  # fmt: skip
-    if redo:
+    if SINGLE and redo:
         total, weight, _ = _attend(
             tl.load(Q, (row < M) & (d < D), 0.0), K, V, Bias, k_strides[2], v_strides[2], bias_strides[3],
             d < D, e < E, operands, z, m, M, N, last, scale, SCORES, SOFTMAX, CAUSAL, 16, False,
@@ -143,22 +148,24 @@ def flash_attention(
 def attention(
     q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, config: dict[str, int], scale: float = 1.0,
     bias: Any = None, causal: bool = False, scores: Any = plain_scores, operands: Any = (),
-    softmax: bool = True, empty: str = "0", heads_inside: bool = True, ends: Any = None,
+    softmax: bool = True, empty: str = "0", order: tuple[int, ...] = (0, 2, 1), ends: Any = None,
 ) -> torch.Tensor:  # fmt: skip
     """Attention over `[batch, head, token, feature]` of any strides, with up to 128 features.
 
-    `scores` changes the scaled scores. A row with every key masked gives `empty`, "0" or "nan". With
-    `heads_inside` the result lies in memory as `[batch, token, head, feature]`. Keys from `ends[query]` on
-    must have a weight of zero, and are skipped.
+    `scores` changes the scaled scores. `bias` is added to them, or says by truth values which keys count. A
+    row with every key masked gives `empty`, "0" or "nan". `order` is that of the result's first three
+    dimensions in memory. Keys from `ends[query]` on must have a weight of zero, and are skipped.
     """
     (batch, heads, m, d), (n, e) = q.shape, v.shape[2:]
-    out = q.new_empty(batch, m, heads, e).transpose(1, 2) if heads_inside else q.new_empty(batch, heads, m, e)
+    out = torch.empty_permuted((batch, heads, m, e), (*order, 3), dtype=q.dtype, device=q.device)
+    hopper = q.dtype != torch.float32 and is_hopper(q)
     bias_strides = (0, 0, 0, 0) if bias is None else bias.expand(batch, heads, m, n).stride()
     flash_attention[(batch * heads * -(-m // config["BM"]),)](
         q, k, v, bias, ends, None if ends is None else v.amax(2).contiguous(), out, q.stride(), k.stride(),
         v.stride(), bias_strides, out.stride(), operands, heads, m, n, scale, d, e, scores, softmax, empty,
         causal, config["BM"], config["BN"], *(max(16, 1 << (size - 1).bit_length()) for size in (d, e)),
-        num_warps=config["warps"], num_stages=config["stages"],
+        hopper, hopper and is_brief(out, n), num_warps=config["warps"], num_stages=config["stages"],
+        launch_pdl=hopper,
     )  # fmt: skip
     return out
 

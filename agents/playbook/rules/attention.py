@@ -1,7 +1,8 @@
-"""Float32 `scaled_dot_product_attention`, and attention written out as two batched products."""
+"""`scaled_dot_product_attention`, and float32 attention written out as two batched products."""
 
 from collections.abc import Iterator
 
+from kernelopt.agents.playbook.attending import FUSED, find_mask, flash_configs, result_order
 from kernelopt.agents.playbook.compose import compose
 from kernelopt.agents.playbook.pointwise import Functions, Grid, is_pointwise
 from kernelopt.agents.playbook.proposal import (
@@ -19,35 +20,40 @@ from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 
 FAMILY = "attention"
-APPROACH = "Run float32 attention as float16 high and low products, without storing the scores"
+APPROACH = (
+    "Run attention as one kernel that never stores the scores, in float32 as float16 high and low products"
+)
 
-_FUSED = "aten._scaled_dot_product_efficient_attention.default"
 _BMM, _VIEW, _EXPAND, _CLONE = (f"aten.{name}.default" for name in ("bmm", "view", "expand", "clone"))
 # What each gives for a row whose keys are all masked.
 _SOFTMAX = {"aten._softmax.default": "nan", "aten._safe_softmax.default": "0"}
 
 
-def _fused(index: GraphIndex, node: Node) -> Patch | None:
+def _fused(index: GraphIndex, node: Node, brief: Brief) -> Patch | None:
     picked = only_result(index, node)
-    if not picked or not is_gpu_activation(picked, ["float32"]) or node.args["dropout_p"]:
+    if not picked or not is_gpu_activation(picked) or node.args["dropout_p"]:
         return None
-    cut = index.cut([node.name, picked.name])
     (batch, heads, m, e), (n, d) = spec_of(picked).shape, spec_of(index.operand(node, "key")).shape[2:]
-    given = (index.operand(node, name) for name in ("query", "key", "value", "attn_bias"))
+    configs = flash_configs(index, node)
+    # The sizes that a mask is expanded to would be part of the region.
+    mask, spared = find_mask(index, node, as_truth=bool(configs) and not brief.several_shapes)
+    if configs:
+        function, layout, order = "attention", "recorded", f", order={result_order(picked)}"
+    elif spec_of(picked).dtype == "float32" and max(d, e) > FLASH_FEATURES:
+        function, layout, order = "wide_attention", "contiguous", ""
+        configs = matmul_configs(batch * heads, m, min(n, e), min(n, d), weight=False)
+    else:
+        return None
+    cut = index.cut(each.name for each in (node, picked, *spared))
+    given = (*(index.operand(node, name) for name in ("query", "key", "value")), mask)
     q, k, v, bias = (cut.names[each.name] if each else None for each in given)
     scale = f"{q}.shape[-1] ** -0.5" if node.args["scale"] is None else float(node.args["scale"])
-    if max(d, e) <= FLASH_FEATURES:
-        function, configs = "attention", attention_configs(batch * heads, m, max(d, e))
-    else:
-        function, configs = (
-            "wide_attention",
-            matmul_configs(batch * heads, m, min(n, e), min(n, d), weight=False),
-        )
-    tail = f"""OUTPUT_LAYOUT = "{"recorded" if function == "attention" else "contiguous"}"
+    tail = f"""LAYOUT = "any"
+OUTPUT_LAYOUT = "{layout}"
 {configs_source(configs)}
 
 def forward({parameters(cut)}):
-    return {function}({q}, {k}, {v}, CONFIG, {scale}, {bias}, {node.args["is_causal"]})
+    return {function}({q}, {k}, {v}, CONFIG, {scale}, {bias}, {node.args["is_causal"]}{order})
 """
     description = f"Attention over {n} keys of {d} features on tensor cores"
     return graph_patch(cut, compose("attention", tail=tail), FAMILY, description, [node], any_size=True)
@@ -194,7 +200,7 @@ def forward({parameters(cut)}, ends=None):
         {cut.names[k.name]}.reshape{(*lead, d, n)}.mT,
         {cut.names[v.name]}.reshape{(*lead, n, e)},
         CONFIG, scores=scores, operands={functions.arguments(cut)}, softmax={steps[-1].op in _SOFTMAX},
-        empty={_SOFTMAX.get(steps[-1].op, "0")!r}, heads_inside={bool(joined)}, ends=ends,
+        empty={_SOFTMAX.get(steps[-1].op, "0")!r}, order={(0, 2, 1) if joined else (0, 1, 2)}, ends=ends,
     )
     return out.{"transpose(1, 2)" if joined else "flatten(0, 1)"}
 """
@@ -204,6 +210,6 @@ def forward({parameters(cut)}, ends=None):
 
 
 def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
-    for node in () if brief.keep_vendor_calls else index.find(_FUSED, _BMM):
-        if patch := (_fused if node.op == _FUSED else _written_out)(index, node):
+    for node in () if brief.keep_vendor_calls else index.find(*FUSED, _BMM):
+        if patch := _written_out(index, node) if node.op == _BMM else _fused(index, node, brief):
             yield patch

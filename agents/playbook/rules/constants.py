@@ -13,6 +13,7 @@ APPROACH = "Compute what depends on the weights alone when they change, instead 
 _VIEWS = {"view", "t", "transpose", "permute", "expand", "slice", "select", "squeeze", "unsqueeze", "split"}
 # Inductor computes these inside whichever kernel reads them, for less than it takes to load the result.
 _FUSED = {"add", "sub", "rsub", "mul", "div", "neg", "eq", "ne", "lt", "le", "gt", "ge", "where"}
+_FUSED |= {"arange", "embedding", "gather"}
 
 
 def _name(node: Node) -> str:

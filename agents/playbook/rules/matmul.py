@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from kernelopt.agents.playbook.compose import compose
-from kernelopt.agents.playbook.epilogue import Epilogue, find_epilogue
+from kernelopt.agents.playbook.epilogue import Epilogue
+from kernelopt.agents.playbook.products import MIN_WORK, Ending, factors, find_ending
 from kernelopt.agents.playbook.proposal import (
     configs_source,
     graph_patch,
@@ -22,8 +23,6 @@ APPROACH = (
     "Multiply float16 high and low parts on tensor cores with float32's accuracy, and fuse the epilogue"
 )
 
-# Under this many multiplications a product costs little more than its launch.
-MIN_WORK = 1 << 24
 # A batch of matrices smaller than this is bound by memory, and cuBLAS is as fast.
 MIN_SIDE = 64
 
@@ -36,37 +35,26 @@ def _triangle(node: Node | None) -> int:
     return side if node and side and node.args["diagonal"] * side >= 0 else 0
 
 
-def _epilogue(index: GraphIndex, node: Node, taken: set[str], through_views: bool) -> Epilogue:
-    """A linear layer on several dimensions ends in a view, and its activation comes after that."""
-    view = index.only_user(node)
-    unflattens = (
-        view and view.op == "aten.view.default" and spec_of(view).shape[-1:] == spec_of(node).shape[-1:]
-    )
-    if view and unflattens and through_views and (found := find_epilogue(index, view, -1, stop=taken)).nodes:
-        return found
-    return find_epilogue(index, node, -1, stop=taken)
-
-
 def _patch(index: GraphIndex, node: Node, taken: set[str], through_views: bool) -> Patch | None:
-    bias = index.operand(node, "self") if "mat1" in node.args else None
-    a, b = operand_of(index, node, "mat1" if bias else "self"), operand_of(index, node, "mat2")
-    (batch, m, n), k = (1, *spec_of(node).shape)[-3:], spec_of(a).shape[-1]
-    plain_bias = not bias or (spec_of(bias).shape, spec_of(bias).stride) == ((n,), (1,))
-    if not plain_bias or (node.args.get("alpha", 1), node.args.get("beta", 1)) != (1, 1):
+    found = factors(index, node)
+    if found is None:
         return None
+    a, b, bias = found
+    (batch, m, n), k = (1, *spec_of(node).shape)[-3:], spec_of(a).shape[-1]
     if batch * m * n * k < MIN_WORK or min(n, k) < 8 or max(m, n, k) < MIN_SIDE:
         return None
     user = index.only_user(node)
     if kept := _triangle(user) if user and user.args.get("diagonal") == 0 else 0:
-        epilogue = Epilogue(user or node)
+        ending = Ending(Epilogue(user or node))
     else:
-        epilogue = _epilogue(index, node, taken, through_views)
+        ending = find_ending(index, node, taken, through_views)
+    epilogue = ending.epilogue
     # A triangular operand is part of the region, so the patch can't be matched where it is not one.
     triangular = [
         each for each in {a.name: a, b.name: b}.values() if _triangle(each) and index.only_user(each)
     ]
     taken.update(epilogue.names)
-    cut = index.cut(each.name for each in (node, epilogue.start, *epilogue.nodes, *triangular))
+    cut = index.cut(each.name for each in (node, *ending.nodes, *triangular))
 
     def matrix(operand: Node) -> str:
         text = cut.names[operand.name]
@@ -75,20 +63,11 @@ def _patch(index: GraphIndex, node: Node, taken: set[str], through_views: bool) 
             text = f"{source}.{operand.op.split('.')[1]}({operand.args['diagonal']})"
         return text if len(spec_of(operand).shape) == 3 else f"{text}[None]"
 
-    full = {cut.names[each.node.name] for each in epilogue.operands if each.kind == "full"}
-    layouts = tuple(
-        "contiguous" if each.name in full else "recorded"
-        for each in cut.region.inputs
-        if not spec_of(each).weight
-    )
     weight, weights = spec_of(b).weight, parameters(cut, weights=True)
-    any_size = epilogue.start.op != "aten.view.default"
-    shape = f"*out.shape[{3 - len(spec_of(node).shape)}:]" if any_size else str(cut.region.output.shape)[1:-1]
     sides = (kept, *(_triangle(each) if each in triangular else 0 for each in (a, b)))
     prepare = f"def prepare({weights}):\n    return {weights}, *halve({matrix(b)}.mT)\n\n" if weight else ""
     tail = f"""{epilogue.source()}
-LAYOUT = {layouts}
-OUTPUT_LAYOUT = "contiguous"
+{ending.layouts(cut, "recorded")}
 {configs_source(matmul_configs(batch, m, n, k, weight))}
 
 {prepare}
@@ -97,11 +76,11 @@ def forward({parameters(cut)}, *halves):
         {matrix(a)}, {matrix(b)}.mT, CONFIG, halves, {cut.names[bias.name] if bias else None}, epilogue,
         {epilogue.arguments(cut)}, {sides},
     )
-    return out.view({shape})
+    return {ending.shaped("out" if len(spec_of(node).shape) == 3 else "out[0]")}
 """
     description = f"Multiply {f'{batch} of ' * (batch > 1)}{m}×{k} by {k}×{n} on tensor cores"
     description += f", with {epilogue.label}" * bool(epilogue.nodes) + ", skipping a triangle" * any(sides)
-    return graph_patch(cut, compose("matmul", tail=tail), FAMILY, description, [node], any_size)
+    return graph_patch(cut, compose("matmul", tail=tail), FAMILY, description, [node], not ending.views)
 
 
 def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:

@@ -111,5 +111,10 @@ def test_weights_alone_are_computed_once():
     assert_equal_to_region(patch)
 
 
+def test_a_table_of_positions_is_left_to_inductor():
+    model = After(lambda own, y: y[:, :7] + F.embedding(torch.arange(5), own.linear.weight))
+    assert not proposed(constants, model, (5, 7))
+
+
 def test_a_result_that_ignores_the_input_is_never_made_a_constant():
     assert not proposed(constants, After(lambda own, y: (y, own.shift.exp())), (5, 7))

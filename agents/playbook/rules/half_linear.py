@@ -1,0 +1,105 @@
+"""16-bit linear layers with the pointwise nodes after them, where launches or extra passes cost the most."""
+
+from collections.abc import Iterator
+
+from kernelopt.agents.playbook.compose import compose
+from kernelopt.agents.playbook.layers import CONVOLUTION
+from kernelopt.agents.playbook.products import MIN_WORK, REARRANGING, Ending, factors, find_ending
+from kernelopt.agents.playbook.proposal import (
+    configs_source,
+    graph_patch,
+    is_gpu_activation,
+    only_result,
+    parameters,
+    spec_of,
+)
+from kernelopt.agents.playbook.tiles import is_small, linear_tiles
+from kernelopt.records.aten import GraphIndex, Node
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Brief
+
+FAMILY = "half-linear"
+APPROACH = (
+    "Fuse each 16-bit linear layer with its activation or residual, and overlap the launches of small ones"
+)
+
+_PRODUCTS = ("aten.mm.default", "aten.addmm.default")
+# With fewer, most of a tile is empty, and cuBLAS already runs at the speed of reading the weights.
+_MIN_ROWS = 33
+_WIDEST_NORM = 8192
+
+
+def _feeds_vendor(index: GraphIndex, node: Node) -> bool:
+    """If so, Inductor has no later kernel to fuse the node into, and spends a pass on it."""
+    return any(
+        _feeds_vendor(index, user) if user.op in REARRANGING else user.op in (*_PRODUCTS, CONVOLUTION)
+        for user in index.users(node)
+    )
+
+
+def _linear(index: GraphIndex, node: Node, ending: Ending) -> Patch | None:
+    found = factors(index, node)
+    if found is None:
+        return None
+    (x, weight, bias), epilogue = found, ending.epilogue
+    (m, n), k = spec_of(node).shape, spec_of(x).shape[1]
+    fixed = all(spec_of(each).weight for each in (weight, bias) if each)
+    if not fixed or k % 8 or m < _MIN_ROWS or m * n * k < MIN_WORK:
+        return None
+    if not is_small(m, n, k) and not (epilogue.nodes and _feeds_vendor(index, epilogue.result)):
+        return None
+    cut = index.cut(each.name for each in (node, *ending.nodes))
+    kept = "".join(
+        f"{cut.names[each.node.name]}, " for each in epilogue.operands if spec_of(each.node).weight
+    )
+    tail = f"""{epilogue.source()}
+{ending.layouts(cut, "contiguous")}
+{configs_source(linear_tiles(m, n, k))}
+
+def prepare({parameters(cut, weights=True)}):
+    return ({kept}*prepare_linear({cut.names[weight.name]}.T, {cut.names[bias.name] if bias else None}),)
+
+
+def forward({parameters(cut, weights=False)}, {kept}*prepared):
+    out = linear({cut.names[x.name]}, prepared, CONFIG, epilogue, {epilogue.arguments(cut)})
+    return {ending.shaped("out")}
+"""
+    description = f"Multiply {m}×{k} by {k}×{n}" + f", with {epilogue.label}" * bool(epilogue.nodes)
+    return graph_patch(cut, compose("linear", tail=tail), FAMILY, description, [node], not ending.views)
+
+
+def _norm(index: GraphIndex, node: Node) -> Patch | None:
+    """Inductor's kernel is as fast, but the layer after it could not start early."""
+    picked, shape = only_result(index, node), node.args["normalized_shape"]
+    x, weight, bias = (index.operand(node, name) for name in ("input", "weight", "bias"))
+    if not (picked and x and weight and bias) or len(shape) > 1 or shape[0] > _WIDEST_NORM:
+        return None
+    if not all(spec_of(each).weight and spec_of(each).stride == (1,) for each in (weight, bias)):
+        return None
+    cut = index.cut([node.name, picked.name])
+    tail = f"""LAYOUT = OUTPUT_LAYOUT = "contiguous"
+
+
+def forward({parameters(cut)}):
+    return layer_norm({", ".join(cut.names[each.name] for each in (x, weight, bias))}, {node.args["eps"]})
+"""
+    description = f"Layer norm over rows of {shape[0]}, launched early"
+    return graph_patch(cut, compose("linear", tail=tail), FAMILY, description, any_size=True)
+
+
+def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
+    if brief.keep_vendor_calls or brief.capture.machine.arch < 80:
+        return
+    taken: set[str] = set()
+    for node in reversed(index.find(*_PRODUCTS)):
+        if not is_gpu_activation(node, ["float16", "bfloat16"]):
+            continue
+        ending = find_ending(index, node, taken, through_views=not brief.several_shapes)
+        if patch := _linear(index, node, ending):
+            taken.update(ending.epilogue.names)
+            yield patch
+            depth = spec_of(index.operand(node, "mat2")).shape[0]
+            if brief.capture.machine.arch >= 90 and is_small(*spec_of(node).shape, depth):
+                users = index.users(ending.epilogue.result)
+                norms = (_norm(index, user) for user in users if user.op == "aten.native_layer_norm.default")
+                yield from filter(None, norms)
