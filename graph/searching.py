@@ -1,11 +1,10 @@
 """The nodes of one round: the five roles, the trials between them, and the edges that choose the next."""
 
-import json
-from typing import Any, Literal
+from typing import Literal
 
-from kernelopt.files import write_whole
 from kernelopt.graph import meltdown
 from kernelopt.graph.beam import NOISE, beam, best_of, candidate_id, combinations
+from kernelopt.graph.candidate_log import log_candidates
 from kernelopt.graph.state import State, Update
 from kernelopt.graph.steps import ask, brief, require_card, roles, workshop_of
 from kernelopt.graph.trial import NOT_TIMED, Bench
@@ -205,7 +204,7 @@ def combine(state: State, shop: Workshop) -> Update:
 
         side_by_side(timed, joined)
         candidates = list(bench.candidates.values())
-    _log(state, shop, candidates)
+    log_candidates(state, shop, candidates)
     return {"candidates": candidates, **_after_round(state, shop, best_of(candidates))}
 
 
@@ -307,28 +306,3 @@ def _vetoed(attempt: Attempt, candidates: dict[str, Candidate]) -> dict[str, Can
         for key, candidate in candidates.items()
         if new & {patch.id for patch in candidate.patches}
     }
-
-
-def _log(state: State, shop: Workshop, candidates: list[Candidate]) -> None:
-    """A line for each candidate, then one for each try, with those that failed a gate."""
-    patches = {"patches": {"__all__": {"region"}}}
-    hidden: dict[str, Any] = {
-        **patches,
-        "blocks": True,
-        "plan": {"targets": {"__all__": {"block", "region"}}},
-    }
-    lines = [
-        json.dumps(
-            {
-                "format": 1,
-                "record": type(record).__name__.lower(),
-                **record.model_dump(mode="json", exclude=hidden),
-            }
-        )
-        for record in (*candidates, *state["attempts"])
-    ]
-    shape = len(state["finished"])
-    write_whole(
-        shop.folder / (f"candidates-{shape + 1}.jsonl" if shape else "candidates.jsonl"),
-        "\n".join(lines) + "\n",
-    )

@@ -92,12 +92,7 @@ class Bench:
 
     def fastest_launch(self, patches: list[Patch], parent: Candidate, description: str) -> Candidate:
         """The patches as they are, or replayed: while the GPU waits for Python, no kernel's gain can show."""
-        settings = self.shop.settings
-        allowed = (
-            settings.use.playbook
-            and "dispatch" in settings.patches
-            and dispatch.REPLAY in (settings.rules or [dispatch.REPLAY])
-        )
+        allowed = dispatch.is_allowed(dispatch.REPLAY, self.shop.settings)
         replay = (
             dispatch.dispatch_patches(dispatch.REPLAY, self.brief)
             if allowed and not dispatch.replays(patches)

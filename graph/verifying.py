@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import Literal
 
+from kernelopt.graph.autotuned import autotuned
 from kernelopt.graph.beam import NOISE, best_of, candidate_id, doubted
+from kernelopt.graph.candidate_log import log_candidates
 from kernelopt.graph.folder import staging
 from kernelopt.graph.state import State, Update
 from kernelopt.graph.steps import require_card, workshop_of
@@ -42,6 +44,10 @@ def baselines(state: State, shop: Workshop) -> Update:
                 f"{failure.message[:200]}"
             )
     candidates = _timed_again(state, shop)
+    # The playbook's best too, or an LLM would get the credit for autotuning.
+    leaders = {one.id: one for one in (best_of(candidates), best_of(_by_playbook(candidates)))}
+    candidates += autotuned(state, shop, list(leaders.values()), times)
+    log_candidates(state, shop, candidates)
     playbook = _by_playbook(candidates)
     if state["stopped"]:
         notes.append(f"The search stopped early: {state['stopped']}.")

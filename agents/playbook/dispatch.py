@@ -1,5 +1,6 @@
 """The playbook's dispatch patches: other ways to compile and launch the same graphs."""
 
+from kernelopt.configs.settings import Settings
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 from kernelopt.records.sources import constants
@@ -17,6 +18,10 @@ _SOURCES = {
 }
 # Below this share of the call, the GPU waits long enough for a replay to be worth its input copy.
 _BUSY_SHARE = 0.97
+
+
+def is_allowed(family: str, settings: Settings) -> bool:
+    return settings.use.playbook and "dispatch" in settings.patches and family in (settings.rules or [family])
 
 
 def dispatch_patches(family: str, brief: Brief) -> list[Patch]:
@@ -38,6 +43,15 @@ def dispatch_patches(family: str, brief: Brief) -> list[Patch]:
         )
         for fingerprint in dict.fromkeys(graph.fingerprint for graph in graphs)
     ]
+
+
+def autotuning_patches(brief: Brief) -> list[Patch]:
+    """What torch.compile's max-autotune mode adds to its default, apart from the CUDA graph."""
+    changes = {
+        "source": 'INDUCTOR = {"max_autotune": True, "coordinate_descent_tuning": True}\n',
+        "description": "Let Inductor time its own matmul and convolution templates, as max-autotune does.",
+    }
+    return [patch.model_copy(update=changes) for patch in dispatch_patches(OPTIONS, brief)]
 
 
 def replays(patches: list[Patch]) -> bool:

@@ -12,6 +12,7 @@ from kernelopt.agents.targets import region_target
 from kernelopt.cli.main import main
 from kernelopt.configs.loading import resolve
 from kernelopt.errors import UncoveredCallError
+from kernelopt.graph.autotuned import autotuned
 from kernelopt.graph.capturing import new_workshop
 from kernelopt.graph.trial import Bench
 from kernelopt.records.aten import GraphIndex
@@ -213,6 +214,19 @@ def test_a_hanging_and_a_crashing_patch_cost_only_themselves(tmp_path):
     assert "timeout" in hung.error
     assert "allocate" in crashed.error
     assert good.error is None and good.candidate in bench.candidates
+
+
+def test_the_best_candidate_is_timed_with_autotuning_when_that_mode_would_beat_it(finished, tmp_path):
+    options = {"model": str(model_file(tmp_path)), "out": str(tmp_path / "run"), "device": "cpu"}
+    shop = new_workshop(resolve({**options, "use.memory": False, "workers.sandbox": "off"}))
+    best = Candidate(id="best", latency_ms=1e3, description="", patches=read_bundle(finished).patches)
+    with closing(shop), using(shop.pool):
+        state = {"capture": shop.pool.call(capture_model, shop.subject), "round": 1, "candidates": [best]}
+        (child,) = autotuned(state, shop, [best], {"default": 2e3, "max-autotune": 900})
+        *kept, tuning = child.patches
+        assert gates.check_static(shop.subject, tuning, None, state["capture"].machine).status == "passed"
+    assert (child.parent, kept) == ("best", best.patches)
+    assert '"max_autotune": True' in tuning.source
 
 
 def test_nothing_to_gain_is_unchanged_and_exit_0(tmp_path, capsys):

@@ -6,6 +6,7 @@ import pytest
 
 from kernelopt.configs.settings import SearchSettings, Settings, Switches
 from kernelopt.graph import meltdown, searching
+from kernelopt.graph.autotuned import is_promising
 from kernelopt.graph.beam import beam, best_of, candidate_id, combinations, doubted, merged
 from kernelopt.graph.build import graph
 from kernelopt.graph.outcome import disturbance, gain_by_kind
@@ -84,6 +85,18 @@ def test_a_candidate_timed_on_a_busy_machine_is_doubted_but_not_a_launch_bound_o
         candidate("replayed", 1.0, busy_ms=0.95, patches=[patch("cos"), replay]),
     ]
     assert [one.id for one in doubted(candidates)] == ["disturbed"]
+
+
+@pytest.mark.parametrize(
+    ("ours", "tuned", "tried"),
+    [(0.95, 0.9, True), (0.85, 0.9, True), (0.8, 0.9, False), (1.0, 0.99, False), (1.0, None, False)],
+    ids=["behind", "just ahead", "far ahead", "only its CUDA graph gains", "not timed"],
+)
+def test_autotuning_is_tried_where_its_mode_would_match_the_result(ours, tuned, tried):
+    modes = {"eager": 0.1, "default": 3.0, "reduce-overhead": 1.0} | (
+        {"max-autotune": tuned} if tuned else {}
+    )
+    assert is_promising(ours, modes) == tried
 
 
 def test_equal_sets_of_patches_are_one_candidate():
