@@ -1,25 +1,30 @@
 """What the blocked convolution can fuse after itself: a norm, a pooling, a softmax and a reduction."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from kernelopt.agents.playbook.epilogue import BATCH_NORM, Epilogue, find_epilogue
+from kernelopt.agents.playbook.epilogue import Epilogue, find_epilogue
 from kernelopt.agents.playbook.layers import Layer, per_axis
-from kernelopt.agents.playbook.proposal import only_result, spec_of
-from kernelopt.records.aten import GETITEM, GraphIndex, Node
+from kernelopt.agents.playbook.proposal import only_result, power_of_two, spec_of
+from kernelopt.records.aten import GraphIndex, Node
 
-_OVER_CHANNELS = {
+_REDUCTIONS = {
     "aten.max.dim": "max",
     "aten.amax.default": "max",
     "aten.min.dim": "min",
     "aten.amin.default": "min",
     "aten.sum.dim_IntList": "sum",
+    "aten.sum.default": "sum",
     "aten.mean.dim": "mean",
+    "aten.mean.default": "mean",
     "aten.logsumexp.default": "logsumexp",
 }
-_AFFINE = ("aten.add.", "aten.sub.", "aten.mul.", "aten.div.", "aten.neg.", BATCH_NORM, GETITEM)
 # A pooling window's positions share one tile.
 _LARGEST_WINDOW = 64
+# About as many multiply-adds as take the time of writing one output and reading it back.
+_ROUND_TRIP = 512
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,13 @@ class FusedNorm:
     eps: float | None = None
     weight: Node | None = None
     bias: Node | None = None
+
+
+class _Pooling(NamedTuple):
+    kind: str
+    window: tuple[int, ...]
+    stride: tuple[int, ...]
+    nodes: list[Node]
 
 
 @dataclass
@@ -43,7 +55,10 @@ class Aftermath:
     norm: FusedNorm | None = None
     pool: str | None = None
     window: tuple[int, ...] = ()
+    # The window is a whole axis, so the patch serves one size.
+    pools_axis: bool = False
     softmax: bool = False
+    softmax_first: bool = False
     reduce: str | None = None
 
     @property
@@ -58,7 +73,7 @@ class Aftermath:
     def take_pointwise(
         self, index: GraphIndex, at: int, full: bool = False, stop: Collection[str] = ()
     ) -> None:
-        self.epilogues[at] = epilogue = find_epilogue(index, self.result, 1, full=full, stop=stop)
+        self.epilogues[at] = epilogue = find_epilogue(index, self.result, 1, full=full, stop=stop, host=True)
         if epilogue.nodes:
             self.take(epilogue.label, *epilogue.nodes)
 
@@ -68,79 +83,92 @@ def find_aftermath(index: GraphIndex, layer: Layer) -> Aftermath:
     found.take_pointwise(index, 0)
     if _take_average(index, found) or _take_norm(index, found):
         found.take_pointwise(index, 1)
-    if _take_pool(index, found):
-        found.take_pointwise(index, 2)
     whole_row = layer.groups == 1 and layer.columns <= 256
-    user = index.only_user(found.result)
-    if whole_row and user and user.op == "aten._softmax.default" and _axes(user, found.result) == [1]:
-        found.softmax = True
-        found.take("softmax", user)
-        found.take_pointwise(index, 3)
+    found.softmax_first = whole_row and _take_softmax(index, found)
+    if _take_pool(index, found) or _take_axis(index, found, layer):
+        found.take_pointwise(index, 2)
+    if whole_row and not found.softmax:
+        _take_softmax(index, found)
     _take_reduction(index, found, whole_row)
     return found
 
 
-def _axes(node: Node, source: Node) -> list[int]:
-    given = node.args.get("dim")
-    listed = [given] if isinstance(given, int) else given or []
-    return sorted(axis % len(spec_of(source).shape) for axis in listed)
+def reduced_axes(node: Node, source: Node) -> list[int]:
+    """A reduction that names no axis takes them all."""
+    given, rank = node.args.get("dim"), len(spec_of(source).shape)
+    return sorted(axis % rank for axis in ([given] if isinstance(given, int) else given or range(rank)))
 
 
-def _pooling(index: GraphIndex, source: Node) -> tuple[str, tuple[int, ...], tuple[int, ...], Node] | None:
-    """The kind, window, stride and node of a pooling without padding that alone reads `source`."""
-    count = len(spec_of(source).shape) - 2
-    kinds = {
-        f"aten.max_pool{count}d_with_indices.default": "max",
-        f"aten.avg_pool{count}d.default": "average",
-    }
-    node = index.only_user(source)
-    if node is None or node.op not in kinds:
+def _pooling(index: GraphIndex, source: Node) -> _Pooling | None:
+    """A pooling without padding that alone reads `source`. ATen pools in one dimension as in two."""
+    count, node = len(spec_of(source).shape) - 2, index.only_user(source)
+    lifted = [node] if node and count == 1 and node.op == "aten.unsqueeze.default" else []
+    if lifted:
+        node = index.only_user(lifted[0]) if lifted[0].args["dim"] in (2, -2) else None
+    rank = count + len(lifted)
+    kinds = {f"aten.max_pool{rank}d_with_indices.default": "max", f"aten.avg_pool{rank}d.default": "average"}
+    if node is None or node.op not in kinds or not (result := only_result(index, node)):
         return None
-    args = node.args
-    if (
-        any(args["padding"])
-        or args["ceil_mode"]
-        or args.get("divisor_override")
-        or max(args.get("dilation", [1])) > 1
-    ):
+    args, nodes = node.args, [*lifted, node, result]
+    spaced = any(args["padding"]) or max(args.get("dilation", [1])) > 1
+    if spaced or args["ceil_mode"] or args.get("divisor_override"):
         return None
-    window = per_axis(args["kernel_size"], count)
-    return kinds[node.op], window, per_axis(args["stride"] or window, count), node
-
-
-def is_affine(epilogue: Epilogue) -> bool:
-    """Whether an average may move in front of it."""
-    inside = {epilogue.start.name, *epilogue.names}
-    for node in epilogue.nodes:
-        varying = [
-            key for key, value in node.args.items() if isinstance(value, dict) and value.get("ref") in inside
-        ]
-        if not node.op.startswith(_AFFINE) or varying not in (["self"], ["input"]):
-            return False
-    return True
+    if lifted:
+        back = index.only_user(result)
+        if back is None or back.op != "aten.squeeze.dim" or back.args["dim"] not in (2, -2):
+            return None
+        nodes.append(back)
+    window = per_axis(args["kernel_size"], rank)
+    return _Pooling(kinds[node.op], window[-count:], per_axis(args["stride"] or window, rank)[-count:], nodes)
 
 
 def _take_average(index: GraphIndex, found: Aftermath) -> bool:
     pooling = _pooling(index, found.result)
-    if pooling is None or pooling[0] != "average" or max(pooling[1]) > 8 or not is_affine(found.epilogues[0]):
+    if not (
+        pooling and pooling.kind == "average" and max(pooling.window) <= 8 and found.epilogues[0].is_affine
+    ):
         return False
-    found.average = pooling[1], pooling[2]
-    found.take("average pooling folded into the weights", pooling[3])
+    found.average = pooling.window, pooling.stride
+    found.take("average pooling folded into the weights", *pooling.nodes)
     return True
+
+
+def _slots(window: tuple[int, ...]) -> int:
+    return math.prod(map(power_of_two, window))
 
 
 def _take_pool(index: GraphIndex, found: Aftermath) -> bool:
     pooling = _pooling(index, found.result)
-    if pooling is None:
+    if pooling is None or pooling.window != pooling.stride or _slots(pooling.window) > _LARGEST_WINDOW:
         return False
-    kind, window, stride, node = pooling
-    result = only_result(index, node)
-    slots = 1 << sum((size - 1).bit_length() for size in window)
-    if result is None or window != stride or slots > _LARGEST_WINDOW:
-        return False
-    found.pool, found.window = kind, window
-    found.take(f"{kind} pooling", *{node.name: node, result.name: result}.values())
+    found.pool, found.window = pooling.kind, pooling.window
+    found.take(f"{pooling.kind} pooling", *pooling.nodes)
     return True
+
+
+def _take_axis(index: GraphIndex, found: Aftermath, layer: Layer) -> bool:
+    """A reduction along one short axis of several is a pooling whose window is that axis."""
+    node, sizes = index.only_user(found.result), spec_of(found.result).shape[2:]
+    kind = _REDUCTIONS.get(node.op) if node and not node.args.get("dtype") else None
+    if node is None or kind in (None, "logsumexp") or not (result := only_result(index, node)):
+        return False
+    first, *others = reduced_axes(node, found.result)
+    window = tuple(size if axis == first else 1 for axis, size in enumerate(sizes, 2))
+    wasted = layer.depth * (_slots(window) / math.prod(window) - 1)
+    if others or len(sizes) < 2 or not 1 < _slots(window) <= _LARGEST_WINDOW or wasted > _ROUND_TRIP:
+        return False
+    found.pool, found.window, found.pools_axis = "average" if kind == "mean" else kind, window, True
+    found.take(f"{kind} along an axis", node, result)
+    return True
+
+
+def _take_softmax(index: GraphIndex, found: Aftermath) -> bool:
+    user = index.only_user(found.result)
+    if user and user.op == "aten._softmax.default" and reduced_axes(user, found.result) == [1]:
+        found.softmax = True
+        found.take("softmax", user)
+        found.take_pointwise(index, 3)
+    return found.softmax
 
 
 def _take_norm(index: GraphIndex, found: Aftermath) -> bool:
@@ -154,7 +182,11 @@ def _take_norm(index: GraphIndex, found: Aftermath) -> bool:
         if all(spec_of(each).weight and spec_of(each).stride == (1,) for each in weights if each):
             found.norm = FusedNorm(first.args["group"], first.args["eps"], *weights)
             found.take("group norm", first, result)
-    elif first.op == "aten.mean.dim" and len(others) == 1 and _axes(first, source) == [*range(2, len(shape))]:
+    elif (
+        first.op == "aten.mean.dim"
+        and len(others) == 1
+        and reduced_axes(first, source) == [*range(2, len(shape))]
+    ):
         centred = {"self": {"ref": source.name}, "other": {"ref": first.name}, "alpha": 1}
         same = first.args["keepdim"] and first.args["dtype"] is None and index.only_user(first) == others[0]
         if same and others[0].op == "aten.sub.Tensor" and others[0].args == centred:
@@ -170,32 +202,31 @@ def _take_instance_norm(index: GraphIndex, found: Aftermath, view: Node) -> None
     shape, norm = spec_of(found.result).shape, index.only_user(view)
     if spec_of(view).shape != (1, shape[0] * shape[1], *shape[2:]):
         return
-    if norm is None or norm.op != "aten._native_batch_norm_legit.no_stats" or norm.operands != [view.name]:
+    if norm is None or norm.op != "aten._native_batch_norm_legit.no_stats" or not norm.args["training"]:
         return
+    # Its weights are the layer's own, repeated for each sample.
+    repeats = [index.operand(norm, name) for name in ("weight", "bias")]
+    weights = [each and index.operand(each, "self") for each in repeats]
+    for repeat, weight in zip(repeats, weights, strict=True):
+        own = weight and spec_of(weight).weight and (spec_of(weight).shape, spec_of(weight).stride)
+        if repeat and (repeat.op != "aten.repeat.default" or own != (shape[1:2], (1,))):
+            return
     result = only_result(index, norm)
     back = result and index.only_user(result)
     if result and back and back.op == "aten.view.default" and spec_of(back).shape == shape:
-        found.norm = FusedNorm(shape[1], norm.args["eps"])
-        found.take("instance norm", view, norm, result, back)
-
-
-def covers_positions(node: Node, source: Node) -> bool:
-    """Whether the node is a sum or mean over all of each sample's positions, and perhaps its channels."""
-    if _OVER_CHANNELS.get(node.op) not in ("sum", "mean") or node.args["dtype"]:
-        return False
-    positions = [*range(2, len(spec_of(source).shape))]
-    return _axes(node, source) in (positions, [1, *positions])
+        found.norm = FusedNorm(shape[1], norm.args["eps"], *weights)
+        found.take("instance norm", *filter(None, repeats), view, norm, result, back)
 
 
 def _take_reduction(index: GraphIndex, found: Aftermath, whole_row: bool) -> None:
     node = index.only_user(found.result)
-    if node is None or node.op not in _OVER_CHANNELS or node.args.get("dtype"):
+    if node is None or node.op not in _REDUCTIONS or node.args.get("dtype"):
         return
-    kind, axes = _OVER_CHANNELS[node.op], _axes(node, found.result)
+    kind, axes = _REDUCTIONS[node.op], reduced_axes(node, found.result)
     result = only_result(index, node)
     if result and axes == [1] and whole_row:
         found.reduce = kind
-        found.take(f"{kind} over channels", *{node.name: node, result.name: result}.values())
-    elif covers_positions(node, found.result):
+        found.take(f"{kind} over channels", node, result)
+    elif kind in ("sum", "mean") and set(range(2, len(spec_of(found.result).shape))) <= set(axes):
         found.reduce = "positions"
         found.take(f"{kind} over positions", node)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from kernelopt.agents.playbook.aftermath import Aftermath
+from kernelopt.agents.playbook.aftermath import Aftermath, reduced_axes
 from kernelopt.agents.playbook.compose import compose
 from kernelopt.agents.playbook.epilogue import Epilogue
 from kernelopt.agents.playbook.layers import Layer, functions, layout_lines
-from kernelopt.agents.playbook.proposal import configs_source, graph_patch, spec_of
+from kernelopt.agents.playbook.proposal import configs_source, graph_patch, operand_of, spec_of
 from kernelopt.records.aten import Cut, GraphIndex
 from kernelopt.records.patch import Patch
 from kernelopt.tools.kernels.blocking import Axis
@@ -57,7 +57,7 @@ class Site:
         description = f"{', '.join([self.layer.label, *self.after.words])}: {how}"
         replaced = [] if kernel in ("finishing", "folding") else [self.layer.node]
         source = compose(kernel, "folding", tail=tail)
-        return graph_patch(self.cut, source, self.family, description, replaced, any_size=True)
+        return graph_patch(self.cut, source, self.family, description, replaced, not self.after.pools_axis)
 
     def pointwise(self, prepared: Mapping[str, str | None], call: str) -> list[str]:
         kept = [each.node for each in self.epilogue.operands]
@@ -168,6 +168,7 @@ def blocked(site: Site, configs: list[Config]) -> Patch:
         "pointwise": steps and f"{{{steps}}}",
         "pool": after.pool and repr(after.pool),
         "softmax": after.softmax,
+        "softmax_first": after.softmax_first and bool(after.pool),
     }
     options |= {
         "reduce": after.reduce and repr(after.reduce),
@@ -197,10 +198,13 @@ def _shaped(site: Site) -> str:
     after = site.after
     result = spec_of(after.result)
     if after.reduce != "positions":
+        if after.pools_axis:
+            return f"y.reshape({result.shape})"
         return "y.squeeze(1)" if len(result.shape) < len(spec_of(site.layer.x).shape) else "y"
-    args, rank = after.result.args, len(spec_of(site.layer.x).shape)
-    over_channels = len(args["dim"]) == rank - 1
-    text = "y.sum(1, keepdim=True)" if over_channels else "y"
-    if after.result.op == "aten.mean.dim":
-        text = f"({text} / ({'y.shape[1] * ' * over_channels}positions({site.x}, AXES)))"
-    return f"{text}.reshape({(-1, *result.shape[1:])}).to({site.x}.dtype)"
+    axes = reduced_axes(after.result, operand_of(site.index, after.result, "self"))
+    name, others = after.result.op.split(".")[1], [axis for axis in axes if axis < 2]
+    text = f"y.{name}({others})" if others else "y"
+    if name == "mean":
+        text = f"({text} / positions({site.x}, AXES))"
+    shape = result.shape if 0 in axes else (-1, *result.shape[1:])
+    return f"{text}.reshape({shape}).to({site.x}.dtype)"

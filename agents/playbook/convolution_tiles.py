@@ -19,6 +19,8 @@ _SMALL = 400_000_000
 _LARGE = 8_000_000_000
 # About how many variants one graph gets.
 _COMPILES = 64
+# The depthwise kernel unrolls its taps for each line, and the time to compile grows faster than their number.
+_UNROLLED = 400
 
 
 def variants(sites: Sequence[Site], brief: Brief) -> Iterator[Patch]:
@@ -35,7 +37,7 @@ def _variants(site: Site, brief: Brief, most: int) -> Iterator[Patch]:
     if not site.after.is_pointwise:
         yield patches.blocked(site, blockings(layer, site.after, machine)[:most])
         return
-    if own and layer.is_depthwise:
+    if own and layer.is_depthwise and math.prod(layer.taps) <= _UNROLLED:
         yield patches.depthwise(site, _strips(site, machine)[:most])
         return
     small = _work(layer) < _SMALL and spec_of(layer.node).numel < 2**21
@@ -166,9 +168,8 @@ def _strips(site: Site, machine: Machine) -> list[Config]:
         across = 64 if out.shape[1] % 64 == 0 else min(32, power_of_two(out.shape[1]))
         few = out.numel < 4096 * machine.multiprocessors
         shapes = [(512 // across, across, lines) for lines in ((1, 2) if few else (2, 4, 7))]
-    distinct = dict.fromkeys(
-        (positions, channels, min(lines, height)) for positions, channels, lines in shapes
-    )
+    most = min(height, _UNROLLED // math.prod(site.layer.taps))
+    distinct = dict.fromkeys((positions, channels, min(lines, most)) for positions, channels, lines in shapes)
     return [
         dict(zip(("positions", "channels", "lines", "warps"), (*shape, 4), strict=True)) for shape in distinct
     ]
@@ -178,11 +179,14 @@ def blockings(layer: Layer, after: Aftermath, machine: Machine) -> list[Config]:
     """Ways to cut the layer into blocks and tiles, the most promising first."""
     axes = patches.axes_of(layer, after)
     whole_row = after.softmax or after.reduce not in (None, "positions")
-    widest = max(power_of_two(layer.columns), 8)
     ranked: list[tuple[float, Blocking]] = []
-    for folds in itertools.product(*(_folds(axis, last=at == 2) for at, axis in enumerate(axes))):
+    for folds in itertools.product(
+        *(_folds(axis, at == 2, bool(after.pool)) for at, axis in enumerate(axes))
+    ):
         cuts, held = plan(axes, folds, layer.channels)
         slots = math.prod(cut.slots for cut in cuts)
+        # A pooling may allow no wider block, and a tile has at least 16 columns.
+        widest = max(power_of_two(layer.columns), 8, 16 // slots if after.pool else 0)
         depths = [d * h * cuts[2].counts[0] * held for d in cuts[0].counts for h in cuts[1].counts]
         pitch = math.prod(cut.cells * cut.member_slots for cut in cuts)
         for rows, channels in itertools.product(
@@ -209,15 +213,14 @@ def blockings(layer: Layer, after: Aftermath, machine: Machine) -> list[Config]:
     return [each._asdict() for each in dict.fromkeys([*order[:1], *light[:1], *wider, *order[1:3]])]
 
 
-def _folds(axis: Axis, last: bool) -> list[int]:
-    """The innermost axis has no phases, so that a tile's stores are contiguous."""
+def _folds(axis: Axis, last: bool, pools: bool) -> list[int]:
+    """The innermost axis has no phases, so that a tile's stores are contiguous. Under a pooling no axis has
+    any, and a block lies within one window."""
     least = period(axis)
     folds = {least, 2 * least, 4 * least, 8} if last else {1, max(least, 2)}
-    usable = [fold for fold in folds if fold % least == 0 or (fold == 1 and axis.window == 1)]
+    usable = [fold for fold in folds if fold % least == 0 or (fold == 1 and not pools)]
     return sorted(
-        fold
-        for fold in usable
-        if fold <= max(axis.out, least) and (axis.window == 1 or axis.window % fold == 0)
+        fold for fold in usable if fold <= max(axis.out, least) and (not pools or axis.window % fold == 0)
     )
 
 

@@ -118,6 +118,18 @@ class Epilogue:
         ops = [node.op for node in self.nodes if node.op != GETITEM]
         return ", ".join("batch norm" if op == BATCH_NORM else op.split(".")[1].strip("_") for op in ops)
 
+    @property
+    def is_affine(self) -> bool:
+        """Whether an average of its input may move in front of it."""
+        inside = {self.start.name, *self.names}
+        for node in self.nodes:
+            varying = [key for key, value in node.args.items() if inside.intersection(refs(value))]
+            name = node.op.split(".")[1] if "." in node.op else node.op
+            scales = (name == "mul" and len(varying) == 1) or (name == "div" and varying == ["self"])
+            if not (scales or name in ("add", "sub", "rsub", "neg") or node.op in (BATCH_NORM, GETITEM)):
+                return False
+        return True
+
     def arguments(self, cut: Cut) -> str:
         """The `operands` tuple as Python source, in the region's names: `(w1, x1,)`."""
         return "(" + " ".join(f"{cut.names[each.node.name]}," for each in self.operands) + ")"
@@ -147,10 +159,17 @@ class Epilogue:
 
 
 def find_epilogue(
-    index: GraphIndex, start: Node, channel_axis: int, *, full: bool = True, stop: Collection[str] = ()
+    index: GraphIndex,
+    start: Node,
+    channel_axis: int,
+    *,
+    full: bool = True,
+    stop: Collection[str] = (),
+    host: bool = False,
 ) -> Epilogue:
     """The longest epilogue after `start`. It holds no node named in `stop`, and reads no second
-    activation of the result's shape unless `full`."""
+    activation of the result's shape unless `full`. With `host` it may read constants that lie on the CPU,
+    which the patch's `prepare` must then move."""
     spec = start.value
     if spec is None or spec.dtype not in FLOATS or not spec.shape:
         return Epilogue(start)
@@ -161,7 +180,9 @@ def find_epilogue(
         if node.name in stop or inside.keys().isdisjoint(node.operands):
             continue
         operands = _operands(index, node, inside, spec, axis)
-        if operands is not None and (full or all(each.kind != "full" for each in operands)):
+        if operands is None or (not full and any(each.kind == "full" for each in operands)):
+            continue
+        if host or all(each.node.value and each.node.value.device == spec.device for each in operands):
             inside[node.name], reads[node.name] = node, operands
     for last in reversed(reads):
         names = set(_ancestors(inside, last))
@@ -204,7 +225,7 @@ def _operands(
 
 
 def _kind(value: TensorSpec | None, spec: TensorSpec, axis: int) -> OperandKind | None:
-    if value is None or value.dtype not in FLOATS or value.device != spec.device:
+    if value is None or value.dtype not in FLOATS or (value.device != spec.device and not value.weight):
         return None
     if value.numel == 1:
         return "scalar"

@@ -142,6 +142,13 @@ def functions(cut: Cut, prepared: Mapping[str, str | None], kept: Sequence[Node]
     activations = [node.name for node in cut.region.inputs if not spec_of(node).weight]
     weights = [node.name for node in cut.region.inputs if spec_of(node).weight]
     values = {name: value for name, value in prepared.items() if value}
+    # A constant such as `torch.tensor(0.5)` lies on the CPU, where no kernel can read it.
+    device = cut.region.output.device
+    away = [cut.names[node.name] for node in kept if spec_of(node).device != device]
+    beside = [
+        node.name for node in cut.region.inputs if node.name in weights and spec_of(node).device == device
+    ]
+    values |= {name: f"{name}.to({beside[0]}.device)" for name in away}
     names = list(dict.fromkeys([*values, *(cut.names[node.name] for node in kept if spec_of(node).weight)]))
     return "\n".join(
         [

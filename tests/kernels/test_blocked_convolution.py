@@ -6,6 +6,8 @@ from torch import nn
 from torch.nn import functional as F
 
 from kernelopt.agents.playbook.rules import standalone_convolution
+from kernelopt.runtime.patches import GraphPatch
+from kernelopt.runtime.tracing import trace_model
 from kernelopt.verification.static_rules import refusals
 
 TF32 = 2e-3
@@ -69,6 +71,41 @@ CASES = {
         lambda: Then(same, nn.Conv2d(2, 5, 3), nn.InstanceNorm2d(5)),
         (2, 2, 9, 8),
         "instance norm",
+    ),
+    "instance norm with weights": (
+        lambda: Then(torch.relu, nn.Conv1d(2, 5, 3), nn.InstanceNorm1d(5, affine=True)),
+        (2, 2, 9),
+        "instance norm, relu",
+    ),
+    "a norm counts what the pooling drops": (
+        lambda: Then(same, nn.Conv2d(3, 4, 3), nn.GroupNorm(2, 4), nn.MaxPool2d(4)),
+        (2, 3, 9, 13),
+        "group norm, max pooling",
+    ),
+    "pooling down one axis only": (
+        lambda: Then(same, nn.Conv2d(3, 4, 3), nn.MaxPool2d((2, 1))),
+        (2, 3, 9, 13),
+        "max pooling",
+    ),
+    "pooling in one dimension": (
+        lambda: Then(same, nn.Conv1d(3, 4, 3), nn.AvgPool1d(2), nn.Tanh(), nn.MaxPool1d(3)),
+        (2, 3, 31),
+        "folded into the weights, tanh, max pooling",
+    ),
+    "softmax before pooling": (
+        lambda: Then(same, nn.ConvTranspose2d(3, 5, 3, 2), nn.Softmax(1), nn.MaxPool2d(2)),
+        (2, 3, 4, 3),
+        "softmax, max pooling",
+    ),
+    "minimum along an axis": (
+        lambda: Then(lambda y: y.min(2)[0].softmax(1), nn.Conv3d(3, 5, 2)),
+        (2, 3, 6, 3, 4),
+        "min along an axis, softmax",
+    ),
+    "sum along an axis, then the mean of all": (
+        lambda: Then(lambda y: y.relu().sum(3).sqrt().mean(), nn.Conv2d(3, 5, 2)),
+        (2, 3, 6, 8),
+        "sum along an axis, sqrt, mean over positions",
     ),
     "centred": (
         lambda: Then(lambda y: y - y.mean((2, 3), keepdim=True), nn.Conv2d(1, 5, 3, dilation=2)),
@@ -161,6 +198,24 @@ def test_a_large_offset_does_not_cancel_the_variance(rig):
 
     patch = blocked(rig, Then(same, nn.Conv2d(3, 4, 3), nn.GroupNorm(2, 4)), torch.randn(1, 3, 14, 15))
     rig.check([patch], offset, tolerance=TF32, limit=1)
+
+
+def test_a_constant_on_the_cpu_is_moved_once_and_fused(rig):
+    model = Then(lambda y: y.minimum(torch.tensor(0.5)).tanh(), nn.ConvTranspose1d(4, 6, 3)).eval()
+    (graph,) = trace_model(model, [torch.randn(2, 4, 5)])
+    nodes = [
+        node.model_copy(update={"value": node.value.model_copy(update={"device": "cuda"})})
+        if node.value.shape
+        else node
+        for node in graph.nodes
+    ]
+    patch = rig.proposed(standalone_convolution, [graph.model_copy(update={"nodes": nodes})])[0]
+    assert "minimum, tanh" in patch.description
+    inputs = [
+        torch.ones(spec.shape, device="meta" if spec.shape else "cpu") for spec in patch.region.specs[1:]
+    ]
+    assert {each.device.type for each in GraphPatch(rig.variants(patch)[0]).prepare(*inputs)} == {"meta"}
+    rig.check([patch], tolerance=TF32, limit=1)
 
 
 def test_bfloat16(rig):

@@ -1,4 +1,4 @@
-"""The mean of a convolution over its positions, from sums of its input. Inductor traces all of it."""
+"""The mean of a convolution over some or all axes, from sums of its input. Inductor traces all of it."""
 
 import math
 
@@ -33,3 +33,25 @@ def averaged_convolution(
     total = (sums.reshape(x.shape[0], groups, 1, -1) * matrix.flatten(2)).sum(3).flatten(1)
     mean = total / math.prod(axis.out for axis in axes) + (0.0 if bias is None else bias)
     return mean.to(x.dtype).reshape(*mean.shape, *[1] * len(axes))
+
+
+def averaged_along(
+    x: torch.Tensor,
+    weight: torch.Tensor,
+    bias: torch.Tensor | None,
+    axes: tuple[Axis, ...],
+    groups: int,
+    dims: tuple[int, ...],
+) -> torch.Tensor:
+    """The mean along `dims`, which keep one position each. There each tap meets its own sum."""
+    sums, left = x, list(axes)
+    for dim in dims:
+        axis = axes[dim - 2]
+        sums = tap_sums(sums, dim, axis) / axis.out
+        # A transposed convolution runs its taps backwards, and its padding crops all but the full overlap.
+        sums = sums.flip(dim) if axis.transposed else sums
+        left[dim - 2] = Axis(padding=axis.taps - 1 if axis.transposed else 0)
+    _, _, stride, padding, dilation, extra, *_ = zip(*left, strict=True)
+    return torch.convolution(
+        sums.to(x.dtype), weight, bias, stride, padding, dilation, axes[0].transposed, extra, groups
+    )

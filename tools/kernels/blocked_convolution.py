@@ -85,6 +85,7 @@ def blocked_convolution_kernel(
     POOL: tl.constexpr,
     AFTER_POOL: tl.constexpr,
     SOFTMAX: tl.constexpr,
+    SOFTMAX_FIRST: tl.constexpr,
     AFTER_SOFTMAX: tl.constexpr,
     REDUCE: tl.constexpr,
     HOPPER: tl.constexpr,
@@ -179,23 +180,32 @@ def blocked_convolution_kernel(
         value = (value - tl.load(terms, present, 0.0)) * tl.load(terms + GROUPS * COLUMNS, present, 0.0)
         value += tl.load(terms + 2 * GROUPS * COLUMNS, present, 0.0)
     value = AFTER_NORM(value, operands1, channel, present, 0, True)
+    if SOFTMAX and SOFTMAX_FIRST:
+        value = AFTER_SOFTMAX(row_softmax(value, present), operands3, channel, present, 0, True)
     if POOL is not None:
         MEMBERS: tl.constexpr = D.member_slots * H.member_slots * W.member_slots
         CELLS: tl.constexpr = BLOCK_M // MEMBERS
         WINDOW: tl.constexpr = D.members * D.fold * H.members * H.fold * W.members * W.fold
         if WINDOW != MEMBERS * SLOTS:
-            value = tl.where(real[:, None], value, float("-inf") if POOL == "max" else 0.0)
+            EMPTY: tl.constexpr = float("-inf") if POOL == "max" else float("inf") if POOL == "min" else 0.0
+            value = tl.where(real[:, None], value, EMPTY)
         value = tl.reshape(value, (CELLS, MEMBERS * SLOTS, BLOCK_C))
-        value = tl.reduce(value, 1, at_least) if POOL == "max" else tl.sum(value, 1) * (1.0 / WINDOW)
+        if POOL == "max":
+            value = tl.reduce(value, 1, at_least)
+        elif POOL == "min":
+            value = tl.reduce(value, 1, at_most)
+        else:
+            value = tl.sum(value, 1) * (1.0 / WINDOW if POOL == "average" else 1.0)
         value = AFTER_POOL(value, operands2, channel, present, 0, True)
         sample, row = sample_of(down, tl.arange(0, CELLS) * MEMBERS, samples, PITCH, BLOCK_M)
         d, h, w, real = locate(row, D, H, W)
         d, h, w, real = d // D.members, h // H.members, w // W.members, real & (sample < samples)
+        if normal is not None:
+            real &= (d < D.out // (D.members * D.fold)) & (h < H.out // (H.members * H.fold))
+            real &= w < W.out // (W.members * W.fold)
         offset = place(sample, d, h, w, channel, STRIDES)
-    if SOFTMAX:
-        value = tl.where(present, value, float("-inf"))
-        value = tl.exp(value - tl.max(value, 1)[:, None])
-        value = AFTER_SOFTMAX(value * (1.0 / tl.sum(value, 1))[:, None], operands3, channel, present, 0, True)
+    if SOFTMAX and not SOFTMAX_FIRST:
+        value = AFTER_SOFTMAX(row_softmax(value, present), operands3, channel, present, 0, True)
     if REDUCE is None:
         tl.store(out + offset, value, real[:, None] & present)
     elif REDUCE == "moments":
@@ -230,6 +240,13 @@ def place(
 ) -> tl.tensor:
     at = sample.to(tl.int64) * STRIDES[0] + (d * STRIDES[2] + h * STRIDES[3] + w * STRIDES[4])
     return at[:, None] + channel.to(tl.int64) * STRIDES[1]
+
+
+@triton.jit
+def row_softmax(value: tl.tensor, present: tl.tensor) -> tl.tensor:
+    value = tl.where(present, value, float("-inf"))
+    value = tl.exp(value - tl.max(value, 1)[:, None])
+    return value * (1.0 / tl.sum(value, 1))[:, None]
 
 
 @triton.jit
@@ -271,19 +288,21 @@ def blocked_convolution(
     norm: Norm | None = None,
     pool: str | None = None,
     softmax: bool = False,
+    softmax_first: bool = False,
     reduce: str | None = None,
     channels_last: bool = False,
 ) -> torch.Tensor:
     """The convolution, then a norm, a pooling, a softmax over channels and a reduction, each optional.
 
     `weights` come from `stage_weights`. `pointwise[0]` follows the convolution, and 1 to 3 the next three.
+    `softmax_first` puts the softmax before the pooling.
     `reduce` is over channels, or `positions` for float32 sums of each sample and channel. A norm runs
     the convolution twice, which costs less than writing its result and reading it twice.
     """
     half, exact, inward, outward = weights
     samples, channels, columns = x.shape[0], x.shape[1] // groups, outward.numel()
     axes = fitted(x, axes)
-    cuts, held = plan(axes, blocking.folds, channels)
+    cuts, held = plan(axes, blocking.folds, channels, ragged=bool(norm))
     full_float32 = x.dtype == torch.float32 and not uses_tf32(x)
     operands = (None, None, None) if full_float32 else stage(x, inward, cuts, held, groups)
     steps = [(pointwise or {}).get(at, Pointwise()) for at in range(4)]
@@ -322,6 +341,7 @@ def blocked_convolution(
             POOL=pool if whole else None,
             AFTER_POOL=steps[2].function,
             SOFTMAX=softmax and whole,
+            SOFTMAX_FIRST=softmax_first,
             AFTER_SOFTMAX=steps[3].function,
             REDUCE=reduce,
             HOPPER=is_hopper(x),

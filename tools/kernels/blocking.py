@@ -87,8 +87,9 @@ def reads(axis: Axis, output: int) -> list[tuple[int, int]]:
     return [(tap, at // axis.stride) for tap, at in spread if at % axis.stride == 0]
 
 
-def blocks(axis: Axis, fold: int, vector: int = 1) -> Blocks:
-    """`fold` is 1 or a multiple of the period. Runs of inputs are padded to a multiple of `vector`."""
+def blocks(axis: Axis, fold: int, vector: int = 1, ragged: bool = False) -> Blocks:
+    """`fold` is 1 or a multiple of the period. Runs of inputs are padded to a multiple of `vector`.
+    `ragged` also covers the outputs past the last whole window, which a pooling drops and a norm counts."""
     phases = period(axis) if fold == 1 else 1
     met = [{at for slot in range(fold) for _, at in reads(axis, phase + slot)} for phase in range(phases)]
     gap = math.gcd(*(at - min(each) for each in met for at in each)) or 1
@@ -99,7 +100,8 @@ def blocks(axis: Axis, fold: int, vector: int = 1) -> Blocks:
     span = fold * phases * axis.every
     step = span // axis.stride if axis.transposed else span * axis.stride
     members = max(axis.window // fold, 1)
-    cells = axis.out // axis.window if axis.window > 1 else -(-axis.out // (fold * phases))
+    drops = axis.window > 1 and not ragged
+    cells = axis.out // axis.window if drops else -(-axis.out // (members * fold * phases))
     end = max(start + (count - 1) * gap for start, count in zip(starts, counts, strict=True))
     length = _padded((cells * members - 1) * step + end - low + 1, vector)
     return Blocks(
@@ -120,14 +122,16 @@ def blocks(axis: Axis, fold: int, vector: int = 1) -> Blocks:
     )
 
 
-def plan(axes: tuple[Axis, ...], folds: tuple[int, ...], channels: int) -> tuple[list[Blocks], int]:
+def plan(
+    axes: tuple[Axis, ...], folds: tuple[int, ...], channels: int, ragged: bool = False
+) -> tuple[list[Blocks], int]:
     """Each axis's blocks, and the padded channel count at which every read is a whole 16-byte vector."""
     last = blocks(axes[2], folds[2])
     held = _padded(channels, 8)
     if channels < 8 and last.gap == 1:
         held = max(power_of_two(channels), 8 // math.gcd(8, last.step))
-    last = blocks(axes[2], folds[2], max(8 // held, 1))
-    return [blocks(axes[0], folds[0]), blocks(axes[1], folds[1]), last], held
+    last = blocks(axes[2], folds[2], max(8 // held, 1), ragged)
+    return [*(blocks(axes[at], folds[at], ragged=ragged) for at in (0, 1)), last], held
 
 
 def _padded(count: int, multiple: int) -> int:
