@@ -97,19 +97,11 @@ class Memory:
                 (PATCHES_KEPT,),
             )
 
-    def recall(self, fingerprints: Iterable[str], gpu: str) -> list[Patch]:
-        wanted = set(fingerprints)
-        return [
-            _patch(row) for row in self._patch_rows() if row["gpu"] == gpu and row["fingerprint"] in wanted
-        ]
-
-    def recall_graph_patches(self, gpu: str) -> list[Patch]:
-        """Graph patches carry their region, so the caller can look for it in any graph."""
-        return [_patch(row) for row in self._patch_rows() if row["gpu"] == gpu and row["kind"] == "graph"]
-
     def patches(self) -> list[tuple[str, Patch]]:
         """Every kept patch with its card, newest first."""
-        return [(row["gpu"], _patch(row)) for row in self._patch_rows()]
+        with transaction(self.path) as database:
+            rows = database.execute("SELECT gpu, patch FROM patches ORDER BY position DESC").fetchall()
+        return [(row["gpu"], Patch.model_validate_json(row["patch"])) for row in rows]
 
     def size(self) -> int:
         """How many entries the queue holds."""
@@ -121,10 +113,6 @@ class Memory:
             for table in ("entries", "attempts", "patches"):
                 database.execute(f"DELETE FROM {table}")
 
-    def _patch_rows(self) -> list[Row]:
-        with transaction(self.path) as database:
-            return database.execute("SELECT * FROM patches ORDER BY position DESC").fetchall()
-
     def _group(self, row: Row) -> tuple[str, ...]:
         return (row["strategy"], row["target_kind"], row["gpu"]) if self.sharper else (row["strategy"],)
 
@@ -132,10 +120,6 @@ class Memory:
 def _lesson(attempt: Attempt) -> str:
     text = (attempt.review.lesson if attempt.review else "") or attempt.error or attempt.plan.approach
     return " ".join(text.split())[:_LESSON_CHARACTERS]
-
-
-def _patch(row: Row) -> Patch:
-    return Patch.model_validate_json(row["patch"])
 
 
 def _guideline(row: Row, status: str, **changes: object) -> Guideline:

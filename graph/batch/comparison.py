@@ -5,20 +5,15 @@ from pathlib import Path
 from typing import Literal
 
 from kernelopt.errors import InputError
-from kernelopt.graph.batch.folder import SUMMARY, differences, read_record
+from kernelopt.graph.batch.folder import differences
 from kernelopt.graph.batch.scoring import total_usage
 from kernelopt.records.batch import BatchSummary, Comparison, Interval, ProblemPair, ProblemResult, Speedups
+from kernelopt.report.reading import read_summary
 from kernelopt.tools.intervals import geomean_bounds
 
 Pair = tuple[ProblemResult, ProblemResult]
 # The finest difference that gate 4 itself calls a gain.
 RESOLUTION = 1.01
-
-
-def read_summary(path: str | Path) -> BatchSummary:
-    """From a batch's folder, or from a summary file itself."""
-    path = Path(path).expanduser()
-    return read_record(path if path.is_file() else path / SUMMARY, BatchSummary)
 
 
 def _interval(pairs: Sequence[Pair], baseline: str = "compile") -> Interval:
@@ -46,7 +41,7 @@ def _notes(first: BatchSummary, second: BatchSummary) -> Iterator[str]:
 
 def compare(first_path: str | Path, second_path: str | Path) -> Comparison:
     """Over the problems that have ended in both."""
-    first, second = read_summary(first_path), read_summary(second_path)
+    first, second = (read_summary(Path(path).expanduser()) for path in (first_path, second_path))
     one, two = (
         {(each.level, each.id, each.name): each for each in batch.problems if each.status != "pending"}
         for batch in (first, second)

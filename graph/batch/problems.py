@@ -73,7 +73,7 @@ def _read(file: Path) -> str:
 
 
 def _files(level: int | None, folder: Path) -> list[tuple[int | None, int | str, str, Path]]:
-    files = [file for file in sorted(folder.glob("*.py")) if not file.name.startswith(("_", "."))]
+    files = [file for file in sorted(folder.glob("*.py")) if file.is_file() and file.name[0] not in "_."]
     matches = [_NUMBERED.fullmatch(file.stem) for file in files]
     counts = Counter(int(match[1]) for match in matches if match)
     return [

@@ -13,6 +13,7 @@ from kernelopt.records.batch import BatchSummary, ProblemResult, ProblemStatus, 
 from kernelopt.records.patch import PATCH_KINDS
 from kernelopt.records.result import Latencies, RunResult
 from kernelopt.records.search import Usage
+from kernelopt.records.text import one_line
 
 FAST_P = (1.0, 1.1, 1.5, 2.0)
 
@@ -142,8 +143,7 @@ def _cell(value: object) -> object:
         return f"{value:.6g}"
     if not isinstance(value, str):
         return value
-    text = " ".join("".join(letter if letter.isprintable() else " " for letter in value).split())
-    return re.sub(r'(^|;)(?=[ "]*[=+@-])', r"\1'", text)
+    return re.sub(r'(^|;)(?=[ "]*[=+@-])', r"\1'", one_line(value))
 
 
 def _row(result: ProblemResult) -> dict[str, object]:

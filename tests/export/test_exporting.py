@@ -61,6 +61,10 @@ def test_a_run_is_exported_only_when_the_file_passes_gate_3(tmp_path, capsys):
     assert "fails gate 3" in capsys.readouterr().err
     assert to.read_text() == good
 
+    to.write_text(good.replace("clamp", "clip"))
+    assert main(["export", str(tmp_path), "--to", str(to)]) == 2
+    assert "was edited since" in capsys.readouterr().err
+
 
 @pytest.mark.parametrize(
     ("fields", "to", "message"),

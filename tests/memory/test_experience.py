@@ -93,13 +93,24 @@ def test_a_vetoed_gain_is_not_recommended(path):
     assert [(entry.status, entry.lesson) for entry in memory.entries()] == [("REJECTED", "it caches")]
 
 
-def test_patches_come_back_by_fingerprint_and_card(path):
+def test_the_newest_patches_are_kept_per_fingerprint_and_card(path):
     memory, patches = filled(path), [patch(str(at)) for at in range(5)]
-    for each in [*patches, patches[-1], patch("g", "graph", "f2")]:
+    other = patch("g", "graph", "f2")
+    memory.remember(patches[0], "older card")
+    for each in [*patches, patches[-1], other]:
         memory.remember(each, "card")
-    assert memory.recall(["f1"], "card") == patches[::-1][:PATCHES_PER_FINGERPRINT]
-    assert memory.recall(["f1"], "other") == memory.recall(["f3"], "card") == []
-    assert [each.source for each in memory.recall_graph_patches("card")] == ["g"]
+    newest = [("card", each) for each in patches[::-1][:PATCHES_PER_FINGERPRINT]]
+    assert memory.patches() == [("card", other), *newest, ("older card", patches[0])]
+
+
+def test_the_command_clears_the_memory_that_dot_env_names(path, tmp_path, monkeypatch):
+    memory = filled(path)
+    memory.remember(patch("kept"), "card")
+    (tmp_path / ".env").write_text(f"KERNELOPT_MEMORY={path}")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("os.environ", {"XDG_DATA_HOME": str(tmp_path / "data")})
+    assert main(["memory", "clear"]) == 0
+    assert memory.patches() == []
 
 
 def test_runs_side_by_side_lose_nothing(path):

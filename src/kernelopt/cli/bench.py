@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
-from kernelopt.cli.options import add_run_options, given_flags, settings_from
+from kernelopt.cli.options import add_run_options, given_flags, require_author, settings_from
 from kernelopt.cli.output import emit
 from kernelopt.errors import InputError
+from kernelopt.records.text import one_line
 
 if TYPE_CHECKING:
     from kernelopt.graph.batch.folder import BatchFolder, Plan
@@ -68,6 +69,7 @@ def _open(arguments: argparse.Namespace) -> tuple["BatchFolder", "Plan", dict[st
         settings = plan.settings
     else:
         settings = opening.with_absolute_paths(settings_from(arguments))
+        require_author(settings)
         problems = find_problems(arguments.kernelbench, arguments.level, arguments.problems)
     if arguments.ray and settings.memory.path:
         raise InputError("Nodes share no SQLite file, so --memory can't go with --ray. Leave it out.")
@@ -81,19 +83,13 @@ def _open(arguments: argparse.Namespace) -> tuple["BatchFolder", "Plan", dict[st
     return folder, plan, resources
 
 
-def _printable(text: str) -> str:
-    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
-
-
 def _line(result: "ProblemResult") -> str:
     ratios = (
         f"{result.speedup:6.2f}× default {result.over.compile_best:6.2f}× best mode {result.seconds:5.0f} s"
     )
     detail = f"{result.error:.300}" if result.error else ", ".join(result.families)
     name = f"{result.label} {result.name if result.name != result.id else ''}"
-    return (
-        f"{_printable(name):<36.36} {result.status:<9} {'' if result.error else ratios}  {_printable(detail)}"
-    )
+    return f"{one_line(name):<36.36} {result.status:<9} {'' if result.error else ratios}  {one_line(detail)}"
 
 
 @contextmanager
@@ -114,7 +110,7 @@ def _progress(
         task = bar.add_task("", total=total, completed=done)
 
         def started(problem: Any) -> None:
-            running[problem.label] = _printable(problem.label)
+            running[problem.label] = one_line(problem.label)
             bar.update(task, description=" ".join(running.values()))
 
         def ended(result: "ProblemResult") -> None:
@@ -154,7 +150,7 @@ def describe(summary: "BatchSummary") -> str:
     if usage.calls:
         cost = "" if usage.cost_usd is None else f", ${usage.cost_usd:.2f}"
         lines.append(f"LLM: {usage.calls} calls, {usage.input_tokens + usage.output_tokens:,} tokens{cost}")
-    return "\n".join([*lines, *map(_printable, summary.notes)])
+    return "\n".join([*lines, *map(one_line, summary.notes)])
 
 
 def _run(arguments: argparse.Namespace) -> tuple["BatchSummary", str]:

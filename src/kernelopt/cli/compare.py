@@ -48,7 +48,7 @@ def describe(comparison: "Comparison") -> str:
         lines.append(f"Tokens: {one:,} against {two:,}")
     for side, labels in (("first", comparison.only_first), ("second", comparison.only_second)):
         lines += [f"Left out, ended only in the {side}: {', '.join(labels)}"] if labels else []
-    return "\n".join("".join(filter(str.isprintable, line)).rstrip() for line in [*lines, *comparison.notes])
+    return "\n".join(line.rstrip() for line in [*lines, *comparison.notes])
 
 
 def main(arguments: argparse.Namespace) -> int:

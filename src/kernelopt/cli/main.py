@@ -1,12 +1,14 @@
 """`kernelopt COMMAND`. Only the chosen command's module is imported, so help is quick."""
 
 import argparse
+import errno
 import importlib
 import io
 import sys
 from collections.abc import Sequence
 
-from kernelopt.errors import KernelOptError
+from kernelopt.errors import InputError, KernelOptError, MachineError
+from kernelopt.records.text import printable
 
 COMMANDS = {
     "run": "optimize a model",
@@ -22,6 +24,7 @@ COMMANDS = {
     "doctor": "check what this machine lacks",
 }
 INTERRUPTED = 130
+_BAD_PATH = (errno.EACCES, errno.EROFS, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.ELOOP)
 
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
@@ -39,15 +42,31 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(words)
 
 
+def _perform(arguments: argparse.Namespace) -> int:
+    """Any command can meet a full disk, or a path that it may not use."""
+    try:
+        return int(arguments.handler(arguments))
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise MachineError(f"{error}. Free some space, then run or resume again.") from error
+        if error.errno in _BAD_PATH and error.filename:
+            raise InputError(f"Can't use {error.filename}: {error.strerror}. Check the path.") from error
+        raise
+    except RuntimeError as error:
+        # pathlib has no error class for this.
+        if str(error) == "Could not determine home directory.":
+            raise InputError("A path starts with ~NAME, and no such user exists. Write ~/NAME.") from error
+        raise
+
+
 def main(words: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
-        arguments = parse(sys.argv[1:] if words is None else words)
-        return int(arguments.handler(arguments))
+        return _perform(parse(sys.argv[1:] if words is None else words))
     except KernelOptError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {printable(str(error))}", file=sys.stderr)
         return error.exit_code
     except KeyboardInterrupt as interruption:
         print("Interrupted.", *getattr(interruption, "__notes__", ()), file=sys.stderr)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelopt.cli.output import emit
+from kernelopt.configs.files import load_env
 from kernelopt.configs.settings import MemorySettings
 from kernelopt.errors import InputError
 from kernelopt.memory.experience import Memory
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    load_env()
     if arguments.path and not Path(arguments.path).expanduser().exists():
         raise InputError(f"There is no memory at {arguments.path}. Leave out --path to use the default one.")
     if arguments.to and arguments.action != "export":
@@ -53,8 +55,7 @@ def main(arguments: argparse.Namespace) -> int:
         lines += [
             f"PATCH    {patch.kind} by {patch.author} ({gpu}): {patch.description}" for gpu, patch in patches
         ]
-        printable = ["".join(filter(str.isprintable, line)) for line in lines]
-        emit(arguments, contents, "\n".join([f"{memory.path}: {summary}", *printable]))
+        emit(arguments, contents, "\n".join([f"{memory.path}: {summary}", *lines]))
     return 0
 
 

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from kernelopt.configs.settings import Settings
 
 _SWITCHES = {
-    "playbook": "leave out the built-in rules and kernels (needs --llm)",
+    "playbook": "leave out the built-in rules and kernels, so that only --llm and memory propose patches",
     "ncu": "profile without Nsight Compute",
     "memory": "neither read nor write the experience memory",
     "meltdown": "never force a replan",
@@ -95,6 +95,16 @@ def given_flags(arguments: argparse.Namespace) -> dict[str, Any]:
 
     values = vars(arguments)
     return {key: values[key] for key in known_keys() if values.get(key) is not None and key != "format"}
+
+
+def require_author(settings: "Settings") -> None:
+    from kernelopt.errors import InputError
+
+    llm = settings.llm
+    if settings.preset == "paper" and not (settings.use.playbook or llm.model or llm.roles or llm.replay):
+        raise InputError(
+            "--preset paper has no playbook, so it needs an LLM. Add --llm MODEL or --llm handoff."
+        )
 
 
 def settings_from(arguments: argparse.Namespace) -> "Settings":

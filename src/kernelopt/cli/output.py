@@ -2,16 +2,21 @@
 
 import argparse
 import json
+import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel
 
+from kernelopt.records.text import printable
+
 
 def emit(arguments: argparse.Namespace, data: BaseModel | Mapping[str, Any], text: str) -> None:
-    if not arguments.json:
-        print(text)
-    elif isinstance(data, BaseModel):
-        print(data.model_dump_json(indent=1))
-    else:
-        print(json.dumps(data, indent=1))
+    if arguments.json:
+        text = data.model_dump_json(indent=1) if isinstance(data, BaseModel) else json.dumps(data, indent=1)
+    try:
+        print(text if arguments.json else printable(text), flush=True)
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python would try again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

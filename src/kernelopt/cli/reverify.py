@@ -14,9 +14,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     from kernelopt.cli.summary import gate_lines
+    from kernelopt.configs.files import load_env
     from kernelopt.configs.loading import resolve
     from kernelopt.graph.reverify import reverify
 
+    load_env()
     settings = resolve({key: getattr(arguments, key) for key in ("model", "weights", "inputs")})
     verdicts = reverify(arguments.bundle, settings)
     accepted = all(verdict.accepted for verdict in verdicts)

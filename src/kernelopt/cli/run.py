@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from kernelopt.cli.options import add_run_options, given_flags, settings_from
+from kernelopt.cli.options import add_run_options, given_flags, require_author, settings_from
 from kernelopt.cli.output import emit
 
 
@@ -22,6 +22,7 @@ def main(arguments: argparse.Namespace) -> int:
         settings = resumed_settings(Path(arguments.resume), given_flags(arguments), arguments.config)
     else:
         settings = settings_from(arguments)
+        require_author(settings)
 
     from kernelopt.graph.run import HandedOff, run
 

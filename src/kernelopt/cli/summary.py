@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kernelopt.records.gates import GateResult
 from kernelopt.records.result import RunResult
+from kernelopt.records.subject import Subject
 
 
 def summary(result: RunResult) -> str:
@@ -17,9 +18,7 @@ def summary(result: RunResult) -> str:
         _notes(result),
         _loading(result),
     ]
-    text = "\n\n".join("\n".join(lines) for lines in sections if lines)
-    # Descriptions come from models, and must not steer the terminal.
-    return "".join(character for character in text if character.isprintable() or character == "\n")
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
 def gate_lines(gates: list[GateResult], plain: bool = False) -> list[str]:
@@ -107,5 +106,21 @@ def _loading(result: RunResult) -> list[str]:
     bundle = bundle.relative_to(Path.cwd()) if bundle.is_relative_to(Path.cwd()) else bundle
     lines = [f"Report: {bundle.parent / 'report.html'}"]
     if result.status == "optimized":
-        lines.append(f'Load:   fast = kernelopt.load(model, "{bundle}")  # call it under torch.no_grad()')
+        lines.append(f'Load:   fast = kernelopt.load(model, "{bundle}")')
+        lines.append(f"Call:   {_conditions(result.subject)}")
     return lines
+
+
+def _conditions(subject: Subject) -> str:
+    """What a service must set up for its calls to be the ones that were verified."""
+    autocast = subject.autocast or ("bfloat16" if subject.precision == "bf16" else None)
+    tf32 = subject.precision != "same" if subject.matmul_tf32 is None else subject.matmul_tf32
+    conditions = [
+        f"on {subject.device}",
+        subject.dtype and f"in {subject.dtype}",
+        "in the mode that it is built in" if subject.as_built else "in eval mode",
+        "under torch.no_grad()",
+        autocast and f'under torch.autocast("{subject.device}", torch.{autocast})',
+        tf32 and subject.device == "cuda" and "with torch.backends.cuda.matmul.allow_tf32 = True",
+    ]
+    return ", ".join(condition for condition in conditions if isinstance(condition, str))

@@ -45,9 +45,7 @@ def _report(verdict: Verdict) -> str:
         details += [f"note: {note}" for note in gate.notes if not note.lstrip().startswith("Traceback")]
         lines.append(f"  {gate.index} {gate.name:<29} {gate.status}")
         for line in "\n".join(details).splitlines():
-            # A candidate's error message must not reach the terminal as control codes.
-            plain = "".join(char if char.isprintable() else " " for char in line)
-            lines.append(textwrap.fill(plain, 110, initial_indent=" " * 6, subsequent_indent=" " * 6))
+            lines.append(textwrap.fill(line, 110, initial_indent=" " * 6, subsequent_indent=" " * 6))
     lines += [f"The reference proves little ({finding})." for finding in verdict.proves_nothing]
     return "\n".join(lines)
 

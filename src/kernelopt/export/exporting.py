@@ -7,7 +7,8 @@ from pathlib import Path
 from kernelopt.configs.loading import resolve
 from kernelopt.errors import InputError, KernelOptError
 from kernelopt.export.writing import Exported, run_once, write_source
-from kernelopt.records.base import Record
+from kernelopt.files import write_whole
+from kernelopt.records.base import Record, digest
 from kernelopt.records.gates import GateResult
 from kernelopt.records.patch import Patch
 from kernelopt.records.result import RunResult
@@ -18,7 +19,7 @@ from kernelopt.tools.subject import readable, subject_of
 from kernelopt.tools.worker import JobFailed, Pool, using
 from kernelopt.verification.gates import check_exported
 
-HEADER = "# Exported by KernelOPT"
+_SEAL = "\n# Digest as exported: "
 
 
 class Export(Record):
@@ -57,10 +58,18 @@ def _patches(result: RunResult, run: Path) -> list[Patch]:
 def _check_target(to: Path) -> None:
     if to.suffix != ".py" or to.is_dir():
         raise InputError(f"--to takes a file whose name ends in .py, not {to}.")
-    if to.exists() and not to.read_bytes().startswith(HEADER.encode()):
-        raise InputError(
-            f"{to} exists and is not an earlier export. Choose another name; nothing was written."
-        )
+    if to.exists():
+        text = to.read_text("utf-8", "replace")
+        if text != _sealed(text.rpartition(_SEAL)[0]):
+            raise InputError(
+                f"{to} exists and is not an earlier export, or was edited since. "
+                "Choose another name; nothing was written."
+            )
+
+
+def _sealed(text: str) -> str:
+    """The last line lets a later export tell this file from one that holds someone's edits."""
+    return f"{text}{_SEAL}{digest(text)}\n"
 
 
 def _header(result: RunResult, subject: Subject, baseline: str | None) -> str:
@@ -71,7 +80,11 @@ def _header(result: RunResult, subject: Subject, baseline: str | None) -> str:
         if baseline
         else f"The run's bundle was {result.speedup:.2f}x as fast as torch.compile on {machine}, {mode}."
     )
-    lines = [f"{HEADER} from {Path(subject.model).name}.", f"# {what}", "# Call it under torch.no_grad()."]
+    lines = [
+        f"# Exported by KernelOPT from {Path(subject.model).name}.",
+        f"# {what}",
+        "# Call it under torch.no_grad().",
+    ]
     return "".join(f"{' '.join(line.split())}\n" for line in lines) + "\n"
 
 
@@ -117,7 +130,7 @@ def export_run(run: Path, to: Path, *, model: str | None = None, verify: bool = 
         try:
             with Pool(workers, readable=[*readable(subject), Path(folder)]) as pool:
                 exported = pool.call(write_source, subject, patches, eager)
-                text = _header(result, subject, baseline) + exported.source
+                text = _sealed(_header(result, subject, baseline) + exported.source)
                 draft.write_text(text, encoding="utf-8")
                 gates = _verified(pool, subject, draft) if verify else []
         except JobFailed as failure:
@@ -125,8 +138,7 @@ def export_run(run: Path, to: Path, *, model: str | None = None, verify: bool = 
                 f"The export failed, and nothing was written: {failure.message}"
             ) from failure
     try:
-        to.parent.mkdir(parents=True, exist_ok=True)
-        to.write_text(text, encoding="utf-8")
+        write_whole(to, text)
     except OSError as error:
         raise InputError(f"Can't write {to}: {error.strerror}.") from error
     return Export(path=str(to), patches=len(patches), gates=gates, notes=_notes(exported, baseline))

@@ -26,7 +26,7 @@ def _read(path: Path, kind: type[R], newest: int) -> R:
         return kind.model_validate(content)
     except OSError as error:
         raise InputError(
-            f"Can't read {path}: {error.strerror}. Name the folder of a finished run."
+            f"Can't read {path}: {error.strerror}. Name the folder of a finished run or batch."
         ) from error
     except ValidationError as error:
         first = error.errors()[0]

@@ -10,7 +10,7 @@ import torch
 from kernelopt.errors import PatchError
 from kernelopt.records.base import digest
 from kernelopt.records.patch import Patch
-from kernelopt.records.sources import imports_triton, kernel_fingerprint, variants
+from kernelopt.records.sources import is_opaque, kernel_fingerprint, variants
 from kernelopt.runtime.layouts import arranged, strided
 
 __all__ = ["GraphPatch", "function_of", "kernel_fingerprint", "load_source", "strided", "variants"]
@@ -44,7 +44,7 @@ class GraphPatch:
         self.region = patch.region
         self.any_size = any_size
         self.module = load_source(patch.source)
-        self.opaque = bool(getattr(self.module, "OPAQUE", imports_triton(patch.source)))
+        self.opaque = is_opaque(patch.source)
         self.prepares = hasattr(self.module, "prepare")
         self.activations = [spec for spec in self.region.specs if not spec.weight]
         layout = getattr(self.module, "LAYOUT", "recorded")

@@ -171,4 +171,4 @@ def test_two_batches_are_compared_problem_by_problem(bench, write_models, capsys
     assert (comparison["only_first"], comparison["settings"]) == (["4"], {"seed": [0, 1]})
     assert main(["compare", "a", "b"]) == 0
     assert "1.587× (95%: 0.587 to 4.290), 3 problems" in capsys.readouterr().out
-    assert "not a batch" in bench("compare a models", code=2)[0]
+    assert "summary.json: No such file" in bench("compare a models", code=2)[0]
