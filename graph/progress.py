@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.text import Text
 
+from kernelopt.records.text import printable
+
 
 @contextmanager
 def progress(quiet: bool) -> Iterator[Callable[[str], None]]:
@@ -19,7 +21,7 @@ def progress(quiet: bool) -> Iterator[Callable[[str], None]]:
         minutes, seconds = divmod(int(time.monotonic() - began), 60)
         # Messages quote models, which must not steer the terminal.
         console.print(
-            Text.assemble((f"{minutes:2}:{seconds:02} ", "dim"), "".join(filter(str.isprintable, message)))
+            Text.assemble((f"{minutes:2}:{seconds:02} ", "dim"), printable(message).replace("\n", " "))
         )
 
     with console.status("working"):

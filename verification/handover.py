@@ -3,7 +3,9 @@
 import dataclasses
 import math
 from collections.abc import Mapping
+from enum import Enum
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -13,25 +15,37 @@ from kernelopt.errors import PatchError
 from kernelopt.verification.sampling import Sample
 from kernelopt.verification.trials import Handed
 
+# How far objects within objects are followed. Further down they are no result, but what it refers to.
+_DEPTH = 3
 
-def named_tensors(value: Any, name: str = "output") -> dict[str, Tensor]:
-    """The tensors and numbers in a nested result."""
+
+def named_tensors(value: Any, name: str = "output", within: tuple[int, ...] = ()) -> dict[str, Tensor]:
+    """The tensors and numbers in a nested result. Of other objects, such as a cache, only tensors count."""
     if isinstance(value, Tensor):
         if type(value) not in (Tensor, torch.nn.Parameter):
             raise PatchError(f"{name} is a {type(value).__name__}: only a plain torch.Tensor is accepted")
         value = value.detach()
         return {name: torch.view_as_real(value.resolve_conj()) if value.is_complex() else value}
     if isinstance(value, bool | int | float):
-        return {name: torch.tensor(value)}
+        return {} if within else {name: torch.tensor(value)}
     if isinstance(value, Mapping):
         parts = {f"{name}[{key!r}]": item for key, item in value.items()}
     elif isinstance(value, list | tuple):
         parts = {f"{name}[{at}]": item for at, item in enumerate(value)}
     elif dataclasses.is_dataclass(value):
         parts = {f"{name}.{field.name}": getattr(value, field.name) for field in dataclasses.fields(value)}
-    else:
+    elif (
+        callable(value) or isinstance(value, ModuleType | Enum) or id(value) in within or len(within) > _DEPTH
+    ):
         parts = {}
-    return {key: tensor for path, item in parts.items() for key, tensor in named_tensors(item, path).items()}
+    else:
+        parts = {f"{name}.{key}": item for key, item in getattr(value, "__dict__", {}).items()}
+        within = (*within, id(value))
+    return {
+        key: tensor
+        for path, item in parts.items()
+        for key, tensor in named_tensors(item, path, within).items()
+    }
 
 
 def described(name: str, tensor: Tensor) -> Handed:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from kernelopt.records.subject import Subject
-from kernelopt.runtime.torch_internals import tree_flatten, tree_leaves, tree_unflatten
 from kernelopt.tools.subject import Built, build, build_class
+from kernelopt.tools.subject.examples import map_tensors, tensors_in
 from kernelopt.verification import weights
 from kernelopt.verification.draws import (
     Domain,
@@ -74,16 +74,15 @@ class ModelProblem(Problem):
     ) -> None:
         self.subject, self.device, self.survey, self.rebuilds = subject, subject.device, survey, rebuilds
         self.model, self._source = built.model, built.draw
-        self.inputs, self._nesting = tree_flatten((built.args, built.kwargs))
-        self.activations = [at for at, leaf in enumerate(self.inputs) if isinstance(leaf, Tensor)]
+        self.inputs = tensors_in((built.args, built.kwargs))
+        self._nesting = map_tensors(lambda _: torch.empty(0), (built.args, built.kwargs))
+        self.activations = list(range(len(self.inputs)))
         self.forms = {at: form_of(self.inputs[at]) for at in self.activations}
         self.restrict(survey.ops)
         self.is_random = any(finding.startswith("random") for finding in survey.proves_nothing)
         self.ignores_state = False
         small = sum(self.inputs[at].nbytes for at in self.activations) <= KEPT_BYTES
-        self._given = (
-            [leaf.clone() if isinstance(leaf, Tensor) else leaf for leaf in self.inputs] if small else []
-        )
+        self._given = [tensor.clone() for tensor in self.inputs] if small else []
         self._untouched = not guarded
         self.guards = []
         for at in self.activations if guarded else []:
@@ -101,8 +100,12 @@ class ModelProblem(Problem):
         if _PROBABILITIES.intersection(ops):
             self.forms = dict.fromkeys(self.forms, Form(fixed=True))
 
+    def _nested(self, inputs: list[Any]) -> Any:
+        each = iter(inputs)
+        return map_tensors(lambda _: next(each), self._nesting)
+
     def call(self, model: Any) -> Any:
-        args, kwargs = tree_unflatten(self.inputs, self._nesting)
+        args, kwargs = self._nested(self.inputs)
         return model(*args, **kwargs)
 
     def reference(self) -> Any:
@@ -135,7 +138,7 @@ class ModelProblem(Problem):
         kinds = (t.dtype for t in (*self.floats(), *state.values()) if t.is_floating_point())
         narrow = next(kinds, torch.float32)
         wide = {name: widened(t) if t.dtype != torch.float64 else t.clone() for name, t in state.items()}
-        args, kwargs = tree_unflatten(inputs, self._nesting)
+        args, kwargs = self._nested(inputs)
         with Float64(narrow):
             outputs = torch.func.functional_call(self.model, wide, tuple(args), kwargs)
         return named_tensors(outputs) | self._named(inputs, wide)
@@ -160,12 +163,12 @@ class ModelProblem(Problem):
         if trial.style == "given":
             if not self._untouched:
                 rebuilt = None if self._given else build(self.subject)
-                self._copy(tree_leaves((rebuilt.args, rebuilt.kwargs)) if rebuilt else self._given)
+                self._copy(tensors_in((rebuilt.args, rebuilt.kwargs)) if rebuilt else self._given)
             self._untouched = False
             return
         self._untouched = False
         if trial.style == "fresh" or any(form.fixed for form in self.forms.values()):
-            self._copy(tree_leaves(self._source(trial.seed)))
+            self._copy(tensors_in(self._source(trial.seed)))
         for at, form in self.forms.items() if trial.style != "fresh" else ():
             if not form.fixed:
                 tensor = self.inputs[at]
@@ -175,12 +178,12 @@ class ModelProblem(Problem):
                 elif form.triangular:
                     tensor.copy_(tensor.triu() if form.triangular > 0 else tensor.tril())
 
-    def _copy(self, leaves: list[Any]) -> None:
-        for at in self.activations:
+    def _copy(self, tensors: list[Tensor]) -> None:
+        for own, drawn in zip(self.inputs, tensors, strict=False):
             # A source may draw its sizes too, and only the given ones are under test.
-            if leaves[at].shape == self.inputs[at].shape:
-                target = unexpanded(self.inputs[at])
-                target.copy_(leaves[at][tuple(map(slice, target.shape))])
+            if drawn.shape == own.shape:
+                target = unexpanded(own)
+                target.copy_(drawn[tuple(map(slice, target.shape))])
 
     def _uneven_pair(self) -> tuple[Tensor | str, tuple[int, int]] | None:
         """Another input, or the name of a weight, that the first input may be multiplied with."""

@@ -333,6 +333,29 @@ def test_only_a_card_that_is_too_small_weakens_the_standard_and_no_neighbour(ver
     assert any("float64 could not be used" in note for note in verdict.gates[2].notes) == weaker
 
 
+@pytest.mark.parametrize(
+    "nested",
+    [
+        "__import__('collections').UserDict(a=torch.rand(6, 50))",
+        "__import__('dataclasses').make_dataclass('Request', ['a'])(torch.rand(6, 50))",
+    ],
+    ids=["mapping", "dataclass"],
+)
+def test_inputs_are_varied_inside_any_container(verdict_on, nested):
+    read = "x['a']" if "UserDict" in nested else "x.a"
+    assert verdict_on(f"return {read}.abs()", f"return ({read} * -1).abs()", inputs=nested).accepted
+    assert (
+        "both signs"
+        in verdict_on(f"return {read}.abs()", f"return {read} * 1", inputs=nested).gates[1].reason
+    )
+
+
+def test_outputs_are_compared_inside_any_object(verdict_on):
+    body = "class Cache: pass\ncache = Cache()\ncache.own, cache.layers = cache, [{}]\nreturn x + 1, cache"
+    assert verdict_on(body.format("x * 2"), body.format("x + x")).accepted
+    assert "output[1].layers[0]" in verdict_on(body.format("x * 2"), body.format("x * 3")).gates[1].reason
+
+
 def test_a_dropped_parameter_is_named(verdict_on):
     verdict = verdict_on(
         "return x + self.b", "return x * 1", init="self.b = nn.Parameter(torch.zeros(50))", own="pass"

@@ -9,17 +9,16 @@ from typing import Any
 import torch
 
 from kernelopt.runtime.layouts import distinct
+from kernelopt.runtime.torch_internals import compile_lock
 
 
 class Lane:
     """Orders the calls of one compiled model, which share folded weights, scratch and graph memory."""
 
     def __init__(self) -> None:
-        from torch._dynamo.convert_frame import compile_lock
-
         self.lock = threading.RLock()
         # Dynamo's own, one for the process. Take it after `lock`, never before.
-        self.compiling = compile_lock
+        self.compiling = compile_lock()
         self._stream: torch.cuda.Stream | None = None
         self._side: torch.cuda.Stream | None = None
 

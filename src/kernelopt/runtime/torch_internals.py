@@ -17,7 +17,7 @@ from torch._library.custom_ops import OPDEFS, CustomOpDef
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import GraphModule, Node
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_map, tree_unflatten
+from torch.utils._pytree import tree_leaves, tree_map
 
 __all__ = [
     "OPDEFS",
@@ -25,10 +25,8 @@ __all__ = [
     "OpOverload",
     "OpOverloadPacket",
     "TorchDispatchMode",
-    "tree_flatten",
     "tree_leaves",
     "tree_map",
-    "tree_unflatten",
 ]
 
 # Called with Inductor's output code and the live module that runs it, before its first call.
@@ -183,6 +181,11 @@ def careful_compiles() -> contextlib.AbstractContextManager[Any]:
     return dynamo_settings(
         recompile_limit=1024, accumulated_recompile_limit=16384, skip_nnmodule_hook_guards=False
     )
+
+
+def compile_lock() -> Any:
+    """Dynamo holds this while it traces. There is one for the process."""
+    return importlib.import_module("torch._dynamo.convert_frame").compile_lock
 
 
 def mark_dynamic(tensor: torch.Tensor, dimension: int) -> None:
