@@ -31,6 +31,9 @@ TILINGS = [dict(zip(_KEYS, each, strict=True)) for each in (*(row[0] for row in 
 def _estimates(batch: int, m: int, n: int, k: int, weight: bool) -> Iterator[tuple[float, Config]]:
     for tiling, together, alone_us, sharing_us, fixed_us in _TILINGS:
         config = dict(zip(_KEYS, tiling, strict=True))
+        if config["BM"] < 64 < m and weight:
+            # Padding repeats a row, so a column of a low tile is often small throughout, and is done again.
+            continue
         tiles, blocks = batch * -(-m // config["BM"]) * -(-n // config["BN"]), -(-k // 128)
         split_us = sum(
             _LAUNCH_US + 8 * batch * rows * k / _BYTES_PER_US for rows in ((m,) if weight else (m, n))

@@ -149,6 +149,11 @@ def test_vendor_calls_can_be_kept(rig):
     assert not rig.patches(matmul, nn.Linear(19, 45), torch.randn(9, 19), keep_vendor_calls=True)
 
 
+def test_low_tiles_are_for_few_rows():
+    heights = [{each["BM"] for each in tiles.matmul_configs(1, m, 768, 768, True)} for m in (8, 128)]
+    assert 16 in heights[0] and 16 not in heights[1]
+
+
 def test_a_long_sum_is_shared_out_and_a_large_product_is_not():
     assert tiles.matmul_configs(1, 256, 256, 1 << 19, False)[0]["shares"] > 16
     assert tiles.matmul_configs(1, 4096, 4096, 4096, True)[0]["shares"] == 1

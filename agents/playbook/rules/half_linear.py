@@ -98,8 +98,8 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
         if patch := _linear(index, node, ending):
             taken.update(ending.epilogue.names)
             yield patch
-            depth = spec_of(index.operand(node, "mat2")).shape[0]
-            if brief.capture.machine.arch >= 90 and is_small(*spec_of(node).shape, depth):
+            k, n = spec_of(index.operand(node, "mat2")).shape
+            if brief.capture.machine.arch >= 90 and is_small(spec_of(node).shape[0], n, k):
                 users = index.users(ending.epilogue.result)
                 norms = (_norm(index, user) for user in users if user.op == "aten.native_layer_norm.default")
                 yield from filter(None, norms)

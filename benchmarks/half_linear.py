@@ -1,0 +1,21 @@
+"""python benchmarks/half_linear.py"""
+
+import torch
+from harness import Case, main
+from torch import nn
+
+from kernelopt.agents.playbook.rules import half_linear
+
+
+def feed_forward(rows, width):
+    def build():
+        layers = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+        return layers.bfloat16(), [torch.randn(rows, width).bfloat16()]
+
+    return Case(f"feed-forward {rows}×{width}", build)
+
+
+CASES = [feed_forward(128, 768), feed_forward(6304, 768), feed_forward(100352, 96)]
+
+if __name__ == "__main__":
+    main(half_linear, CASES)
