@@ -185,15 +185,36 @@ def test_it_keeps_its_patches_inside_a_larger_compiled_model(make_net, bundle):
     assert len(applied(fast)) == 2
 
 
-def test_dropping_it_frees_its_folded_weights(make_net, bundle):
+@pytest.mark.parametrize("moved", [False, True])
+def test_dropping_or_moving_it_frees_its_folded_weights(make_net, bundle, moved):
     model = make_net()
     fast = kernelopt.load(model, bundle)
     fast(torch.randn(2, 4, 6, 6))
     (stitched,) = router_of(fast).stitched.values()
     folded = [weakref.ref(one.folded[0]) for one in stitched.backend.whole._derived.values()]
-    del fast, stitched
+    fast.float()
+    assert folded[0]() is not None
+    if moved:
+        fast.double()
+    else:
+        del fast, stitched
     gc.collect()
     assert [reference() for reference in folded] == [None]
+
+
+@pytest.mark.gpu
+def test_a_replay_survives_memory_that_others_free(make_net, patches_for, tmp_path):
+    model = nn.Sequential(make_net(), nn.Linear(144, 32768), nn.Linear(32768, 16)).cuda().eval()
+    x = torch.randn(2, 4, 6, 6, device="cuda")
+    patches = patches_for(model, x, dispatch="REPLAY = True\n")
+    fast = kernelopt.load(model, bundle_for(tmp_path / "bundle", model, [x], patches))
+    other = torch.compile(nn.Linear(6, 6).cuda(), mode="reduce-overhead")
+    copies = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    for free in (lambda: [other(x) for _ in range(3)], lambda: model.load_state_dict(copies, assign=True)):
+        fast(x)
+        free()
+        torch.cuda.empty_cache()
+        close(fast(x), model(x))
 
 
 def test_a_call_waits_while_another_model_compiles(make_net, bundle):
@@ -279,6 +300,10 @@ def test_strict_raises_on_shape_mode_and_gradients(make_net, bundle):
     fast, x = kernelopt.load(make_net(), bundle, strict=True), torch.randn(2, 4, 6, 6)
     with pytest.raises(UncoveredCallError, match=r"\[1, 4, 6, 6\]"):
         fast(x[:1])
+    with pytest.raises(UncoveredCallError, match=r"laid out as \[0, 2, 3, 1\]"):
+        fast(x.to(memory_format=torch.channels_last))
+    with pytest.raises(UncoveredCallError, match=r"\{x:cpu float32\[2, 4, 6, 6\]\}"):
+        fast(x=x)
     with torch.enable_grad(), pytest.raises(UncoveredCallError, match="no_grad"):
         fast(x)
     with pytest.raises(UncoveredCallError, match="training mode"):

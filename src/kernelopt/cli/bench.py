@@ -1,6 +1,7 @@
 """Optimizes a folder of models as one batch job."""
 
 import argparse
+import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -161,7 +162,7 @@ def _run(arguments: argparse.Namespace) -> tuple["BatchSummary", str]:
 
     folder, plan, cluster = _open(arguments)
     opening.check_shared_input(plan)
-    settings, again = plan.settings, f"Go on with: kernelopt bench --resume {folder.path}"
+    settings, again = plan.settings, f"Go on with: kernelopt bench --resume {shlex.quote(str(folder.path))}"
     if not folder.exists:
         folder.save_plan(plan)
     with folder.locked():

@@ -1,5 +1,7 @@
 """What a bundle's `manifest.json` holds."""
 
+import re
+
 from kernelopt.records.aten import Region
 from kernelopt.records.base import Record
 from kernelopt.records.gates import GateResult
@@ -24,7 +26,8 @@ class Leaf(Record):
     order: tuple[int, ...] | None = None
 
     def __str__(self) -> str:
-        return self.kind if self.shape is None else f"{self.kind}{list(self.shape)}"
+        order = f" laid out as {list(self.order)}" if self.order else ""
+        return self.kind if self.shape is None else f"{self.kind}{list(self.shape)}{order}"
 
 
 class Call(Record):
@@ -38,7 +41,11 @@ class Call(Record):
     def __str__(self) -> str:
         mode = "training" if self.training else "eval"
         autocast = f" under {self.autocast} autocast" if self.autocast else ""
-        return f"({', '.join(map(str, self.leaves))}) in {mode} mode{autocast}"
+        leaves = iter(self.leaves)
+        # Positional inputs stand in [] and keyword inputs in {}, with a * for each leaf.
+        nested = re.sub(r"(?<=[\[,:])\*", lambda _: str(next(leaves, "*")), self.nesting).removesuffix("{}")
+        inputs = nested or f"({', '.join(map(str, self.leaves))})"
+        return f"{inputs} in {mode} mode{autocast}"
 
 
 class Coverage(Record):

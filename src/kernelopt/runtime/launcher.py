@@ -116,7 +116,11 @@ class Launcher:
                 # A process can capture only one graph at a time.
                 with lane.compiling:
                     self._last = derived.replay = Replay(
-                        lambda values: self._run(values, derived.folded), inputs, self._activations, side
+                        lambda values: self._run(values, derived.folded),
+                        inputs,
+                        self._activations,
+                        side,
+                        derived.folded,
                     )
                 first, derived.replay.first = derived.replay.first, []
                 return first

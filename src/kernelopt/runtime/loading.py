@@ -28,6 +28,9 @@ from kernelopt.runtime.tracing import entry_point
 
 Model = TypeVar("Model", bound=torch.nn.Module)
 _MOST_ROUTES = 4096
+# Then Dynamo turns to eager, as it must for a model that counts its steps. Its own limit of 8 is too few,
+# because after a graph break the patched graphs count too.
+_MOST_PLAIN_COMPILES = 64
 
 
 class Router:
@@ -90,6 +93,11 @@ class Router:
             self.stitched[name] = Stitched(self.model, patches, self.shared, dynamic=False if name else None)
         return self.stitched[name]
 
+    def release(self) -> None:
+        with self.shared.lane.lock:
+            for stitched in self.stitched.values():
+                stitched.backend.release()
+
     def _mark_sizes(self, leaves: Sequence[Any]) -> None:
         for at, dimension in varying_dimensions([coverage.call for coverage in self.bundle.manifest.covers]):
             internals.mark_dynamic(leaves[at], dimension)
@@ -97,7 +105,7 @@ class Router:
     def _fall_back(self, reason: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         self._object(reason)
         self.served["fallback"] += 1
-        with careful_turn(self.shared.lane):
+        with careful_turn(self.shared.lane), internals.dynamo_settings(recompile_limit=_MOST_PLAIN_COMPILES):
             return self._plain(*args, **kwargs)
 
     def _object(self, reason: str) -> None:
@@ -191,6 +199,14 @@ def _twin(model: torch.nn.Module, router: Router) -> Any:
         refresh(self)
         return base._load_from_state_dict(self, *args, **kwargs)
 
+    def convert(self: Any, *args: Any, **kwargs: Any) -> Any:
+        # What was built from the old weights holds on to them, and `.cpu()` is called to free the GPU.
+        before = [weight.data_ptr() for weight in self.parameters()]
+        result = base._apply(self, *args, **kwargs)
+        if self is twin and before != [weight.data_ptr() for weight in self.parameters()]:
+            router.release()
+        return result
+
     def reduce(self: Any, protocol: int) -> Any:
         if self is not twin:
             return _sharing, (base, _sharing(base, self))
@@ -205,6 +221,7 @@ def _twin(model: torch.nn.Module, router: Router) -> Any:
         "__call__": call,
         "forward": forward,
         "_load_from_state_dict": load_state,
+        "_apply": convert,
         "__reduce_ex__": reduce,
         "__deepcopy__": deepcopy,
         "__module__": base.__module__,

@@ -40,7 +40,6 @@ class Lane:
             self._stream.synchronize()
 
     def side_stream(self, device: torch.device) -> torch.cuda.Stream:
-        """One stream for all captures: cuBLAS keeps a workspace for each stream that it meets."""
         if self._side is None or self._side.device != device:
             self._side = torch.cuda.Stream(device)
         return self._side
@@ -55,8 +54,12 @@ class Replay:
         inputs: Sequence[Any],
         activations: Sequence[int],
         side: torch.cuda.Stream,
+        folded: Sequence[torch.Tensor],
     ) -> None:
-        """Runs the function once for real, which leaves its results in `first`, then captures it."""
+        """Runs the function once for real, which leaves its results in `first`, then captures it.
+
+        `folded` is what the function reads besides its inputs.
+        """
         values = list(inputs)
         with torch.inference_mode(False), torch.no_grad(), torch.cuda.device(side.device), _uncached_casts():
             for at in activations:
@@ -69,7 +72,9 @@ class Replay:
             ]
             self._fill([inputs[at] for at in activations])
             # The graph holds addresses, so this memory must outlive a weight that moves elsewhere.
-            self._memory = [value.untyped_storage() for value in values if isinstance(value, torch.Tensor)]
+            self._memory = [
+                value.untyped_storage() for value in (*values, *folded) if isinstance(value, torch.Tensor)
+            ]
             current = torch.cuda.current_stream()
             side.wait_stream(current)
             with torch.cuda.stream(side):
@@ -81,6 +86,7 @@ class Replay:
             self._graph = torch.cuda.CUDAGraph()
             with (
                 _uncollected(),
+                _own_workspaces(),
                 torch.cuda.graph(self._graph, stream=side, capture_error_mode="thread_local"),
             ):
                 self._results = run(values)
@@ -123,6 +129,20 @@ def _uncollected() -> Iterator[None]:
     finally:
         if enabled:
             gc.enable()
+
+
+@contextmanager
+def _own_workspaces() -> Iterator[None]:
+    """Makes cuBLAS take its workspace from the graph's own memory, as `reduce-overhead` does.
+
+    The one that it keeps per stream is freed whenever another model in the process is captured that way.
+    """
+    clear = torch._C._cuda_clearCublasWorkspaces
+    clear()
+    try:
+        yield
+    finally:
+        clear()
 
 
 def _buffer_like(tensor: torch.Tensor) -> torch.Tensor:
