@@ -1,6 +1,8 @@
 """The five roles, answered by rules."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
 
 from kernelopt.agents.playbook import dispatch
 from kernelopt.agents.playbook.registry import rules
@@ -19,6 +21,8 @@ from kernelopt.records.roles import (
 )
 from kernelopt.records.search import Diagnosis, Draft, Plan, Review, Target
 from kernelopt.tools.inductor import launched_by
+
+log = logging.getLogger(__name__)
 
 KERNELS, RECALLED = "retune and rewrite", "recalled"
 # A kernel is left alone when reaching its floor would gain less than this share of the call.
@@ -103,7 +107,7 @@ class Playbook:
         if plan.family == RECALLED:
             patches = self._recalled(brief)
         elif plan.kind == "graph":
-            patches = self._proposals(brief)[plan.family]
+            patches = _proposals(next(rule for rule in self._rules if plan.family == rule.FAMILY), brief)
         else:
             diagnoses = {diagnosis.target: diagnosis for diagnosis in given.diagnoses}
             patches = self._recalled(brief) + [
@@ -123,19 +127,6 @@ class Playbook:
         lesson = f"{attempt.plan.approach} It measured {attempt.speedup:.2f}x."
         return Review(keep=True, reason="It passed gates 1 and 2.", lesson=lesson)
 
-    def _proposals(self, brief: Brief) -> dict[str, list[Patch]]:
-        indexes = [GraphIndex(graph) for graph in brief.capture.graphs]
-        return {
-            rule.FAMILY: [
-                patch
-                for index in indexes
-                for patch in rule.propose(index, brief)
-                if not (brief.keep_vendor_calls and patch.replaces_vendor)
-            ]
-            for rule in self._rules
-            if hasattr(rule, "propose")
-        }
-
     def _recalled(self, brief: Brief) -> list[Patch]:
         return [patch for patch in self._recall() if not (brief.keep_vendor_calls and patch.replaces_vendor)]
 
@@ -149,7 +140,8 @@ class Playbook:
             for patch in self._recalled(brief)
             if patch.region and any(occurrences(index, patch.region) for index in indexes)
         ]
-        for family, patches in (self._proposals(brief) | {RECALLED: recalled}).items():
+        proposed = {rule.FAMILY: _proposals(rule, brief) for rule in self._rules if hasattr(rule, "propose")}
+        for family, patches in (proposed | {RECALLED: recalled}).items():
             distinct = {patch.fingerprint: patch for patch in patches}.values()
             targets = [
                 region_target(patch.region, indexes, brief.capture) for patch in distinct if patch.region
@@ -179,6 +171,16 @@ class Playbook:
                     approach=dispatch.APPROACHES[family],
                     targets=dispatch_targets(brief.capture, best),
                 )
+
+
+def _proposals(rule: ModuleType, brief: Brief) -> list[Patch]:
+    patches: list[Patch] = []
+    for graph in brief.capture.graphs:
+        try:
+            patches += rule.propose(GraphIndex(graph), brief)
+        except Exception as error:  # noqa: BLE001  A graph that one rule can't read may gain from the others.
+            log.warning("The playbook's %s rule failed on a graph and skips it: %r", rule.FAMILY, error)
+    return [patch for patch in patches if not (brief.keep_vendor_calls and patch.replaces_vendor)]
 
 
 def worthwhile(targets: Sequence[Target], latency_ms: float) -> list[Target]:

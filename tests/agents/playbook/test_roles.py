@@ -1,0 +1,30 @@
+import torch
+
+from kernelopt.agents.playbook.roles import Playbook
+from kernelopt.agents.playbook.rules import reduced_matmul
+from kernelopt.records.roles import Analysis, Brief, Capture, CoderInput, PlannerInput
+from kernelopt.records.search import BASELINE, Candidate
+from kernelopt.records.subject import Machine, Subject
+from kernelopt.runtime.tracing import trace_model
+
+
+def test_a_rule_that_fails_is_named_and_costs_the_others_nothing(monkeypatch, caplog):
+    def broken(index, brief):
+        raise KeyError("dim")
+
+    monkeypatch.setattr(reduced_matmul, "propose", broken)
+    graphs = trace_model(lambda v, x: torch.diag(v) @ x, [torch.randn(5), torch.randn(5, 3)])
+    capture = Capture(machine=Machine(device="cpu", name="test"), graphs=graphs, eager_ms=1.0)
+    brief = Brief(subject=Subject(model="test"), capture=capture, kinds=("graph",))
+    best = Candidate(id=BASELINE, latency_ms=1.0, description="")
+    playbook = Playbook(["reduced-matmul", "diagonal"])
+
+    (plan,) = playbook.plan(
+        PlannerInput(brief=brief, beam=[best], best=best, analysis=Analysis(targets=[]), diagnoses=[])
+    )
+    (patch,) = playbook.code(CoderInput(brief=brief, plan=plan, parent=best)).patches
+
+    assert patch.family == "diagonal"
+    (message,) = [record.getMessage() for record in caplog.records if "playbook" in record.name]
+    assert "reduced-matmul" in message
+    assert "KeyError('dim')" in message
