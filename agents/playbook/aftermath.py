@@ -81,7 +81,8 @@ class Aftermath:
 def find_aftermath(index: GraphIndex, layer: Layer) -> Aftermath:
     found = Aftermath(layer.result, layer.names)
     found.take_pointwise(index, 0)
-    if _take_average(index, found) or _take_norm(index, found):
+    # A fused norm runs the convolution twice, which a deep one doesn't earn back.
+    if _take_average(index, found) or (_work(layer) <= 2 * _ROUND_TRIP and _take_norm(index, found)):
         found.take_pointwise(index, 1)
     whole_row = layer.groups == 1 and layer.columns <= 256
     found.softmax_first = whole_row and _take_softmax(index, found)
@@ -91,6 +92,11 @@ def find_aftermath(index: GraphIndex, layer: Layer) -> Aftermath:
         _take_softmax(index, found)
     _take_reduction(index, found, whole_row)
     return found
+
+
+def _work(layer: Layer) -> float:
+    """Multiply-adds for one output."""
+    return layer.depth / (math.prod(layer.setting("stride")) if layer.transposed else 1)
 
 
 def reduced_axes(node: Node, source: Node) -> list[int]:
@@ -154,7 +160,7 @@ def _take_axis(index: GraphIndex, found: Aftermath, layer: Layer) -> bool:
         return False
     first, *others = reduced_axes(node, found.result)
     window = tuple(size if axis == first else 1 for axis, size in enumerate(sizes, 2))
-    wasted = layer.depth * (_slots(window) / math.prod(window) - 1)
+    wasted = _work(layer) * (_slots(window) / math.prod(window) - 1)
     if others or len(sizes) < 2 or not 1 < _slots(window) <= _LARGEST_WINDOW or wasted > _ROUND_TRIP:
         return False
     found.pool, found.window, found.pools_axis = "average" if kind == "mean" else kind, window, True

@@ -218,6 +218,13 @@ def test_a_constant_on_the_cpu_is_moved_once_and_fused(rig):
     rig.check([patch], tolerance=TF32, limit=1)
 
 
+def test_a_deep_layer_is_not_run_twice_for_a_norm(rig):
+    model = nn.Sequential(nn.Conv2d(128, 8, 3), nn.GroupNorm(2, 8))
+    patches = rig.patches(standalone_convolution, model, torch.randn(1, 128, 4, 4))
+    assert patches
+    assert not any("norm" in patch.description for patch in patches)
+
+
 def test_bfloat16(rig):
     model = nn.ConvTranspose2d(4, 6, 3, 2).bfloat16()
     rig.check([blocked(rig, model, torch.randn(2, 4, 5, 4).bfloat16())], tolerance=2**-7, limit=1)

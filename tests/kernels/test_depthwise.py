@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from kernelopt.agents.playbook.rules import standalone_convolution
+from kernelopt.records.sources import constants
 from kernelopt.runtime.patches import GraphPatch
 from kernelopt.tools.triton_compile import dry_run
 
@@ -28,3 +29,11 @@ def test_depthwise_keeps_float32_and_special_values(rig, layer, shape, layout):
     rig.check([patch], special, limit=2)
     # The interpreter accepts code that the compiler refuses.
     assert dry_run(lambda: GraphPatch(rig.variants(patch)[0])(*rig.inputs(patch)))
+
+
+@pytest.mark.parametrize(("taps", "lines"), [(13, {2}), (31, set())])
+def test_wide_windows_are_not_unrolled_past_what_compiles_in_seconds(rig, taps, lines):
+    patches = rig.patches(standalone_convolution, nn.Conv2d(4, 4, taps, groups=4), torch.randn(1, 4, 48, 48))
+    configs = [config for patch in patches for config in constants(patch.source).get("CONFIGS", ())]
+    assert patches
+    assert {config["lines"] for config in configs if "lines" in config} == lines
