@@ -20,13 +20,14 @@ from typing import Any
 
 import psutil
 import torch
+from torch._dynamo.utils import counters
 
 import kernelopt
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.runtime.loading import router_of
 from kernelopt.tools import timing
-from kernelopt.tools.subject import build, running
+from kernelopt.tools.subject import Built, build, running
 
 
 def subjects_in(bundle: str) -> list[Subject]:
@@ -74,36 +75,37 @@ def growth_mb(call: Callable[[], object], calls: int, device: str) -> dict[str, 
     }
 
 
-def mixed(
-    fast: torch.nn.Module, plain: Callable[..., Any], subjects: list[Subject], count: int
-) -> dict[str, Any]:
-    """Sizes are drawn evenly from each range. After a warm-up on other requests, a compile is an error."""
+def mixed(fast: torch.nn.Module, built: Built, subjects: list[Subject], count: int) -> dict[str, Any]:
+    """Sizes are drawn evenly from each range. Other requests warm each side up."""
     draw, first = random.Random(0), subjects[0]
     ranges = {name: sorted(subject.sizes[name] for subject in subjects) for name in first.sizes}
     sizes = [
         {name: draw.randint(values[0], values[-1]) for name, values in ranges.items()}
         for _ in range(count + 20)
     ]
-    requests = [
-        (built.args, built.kwargs)
-        for built in (build(first.model_copy(update={"sizes": one})) for one in sizes)
-    ]
-    warm_up = [(built.args, built.kwargs) for built in map(build, subjects)] + requests[count:]
+    # Dynamo compiles a size of 1 apart, which so few draws could miss.
+    sizes += [one | {name: values[0]} for name, values in ranges.items() for one in sizes[-4:]]
+    sizes += [subject.sizes for subject in subjects]
+    builds = (build(first.model_copy(update={"sizes": one}), built) for one in sizes)
+    requests = [(each.args, each.kwargs) for each in builds]
     report: dict[str, Any] = {}
-    for name, model in (("kernelopt", fast), ("compile", plain)):
-        for args, kwargs in warm_up:
+    for name, model in (("kernelopt", fast), ("compile", torch.compile(built.model))):
+        for args, kwargs in reversed(requests[count:]):
             model(*args, **kwargs)
-        served = dict(router_of(fast).served)
-        with torch.compiler.set_stance("fail_on_recompile"), timing.alone():
+        served, graphs = dict(router_of(fast).served), counters["stats"]["unique_graphs"]
+        with timing.alone():
             times = [
                 timing.mean_ms(partial(model, *args, **kwargs), timing.synchronizer(first.device))
                 for args, kwargs in requests[:count]
             ]
         report[name] = {"p50_ms": statistics.median(times), "p99_ms": statistics.quantiles(times, n=100)[98]}
+        report[name]["compiles_after_warm_up"] = counters["stats"]["unique_graphs"] - graphs
         if model is fast:
-            report["share_served_by_patches"] = (
-                1 - (router_of(fast).served["fallback"] - served["fallback"]) / count
-            )
+            covers = router_of(fast).bundle.manifest.covers
+            unchanged = [each.subject.sizes for each in covers if each.subject and not each.patches]
+            missed = router_of(fast).served["fallback"] - served["fallback"]
+            missed += sum(one in unchanged for one in sizes[:count])
+            report["share_served_by_patches"] = (count - missed) / count
     return report
 
 
@@ -127,7 +129,7 @@ def main() -> None:
         call = partial(fast, *built.args, **built.kwargs)
         report["growth_mb"] = growth_mb(call, arguments.calls, subjects[0].device)
         if len(subjects) > 1:
-            report["mixed"] = mixed(fast, torch.compile(built.model), subjects, arguments.requests)
+            report["mixed"] = mixed(fast, built, subjects, arguments.requests)
     print(json.dumps(report, indent=1))
 
 

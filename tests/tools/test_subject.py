@@ -359,3 +359,12 @@ def test_large_weights_and_all_inputs_are_created_on_the_gpu(tmp_path):
     built = build(subject)
     assert built.model.born == built.args[0].device.type == "cuda"
     assert_equal(build_class(subject, "net.py").state_dict(), built.model.state_dict())
+
+
+def test_inputs_of_another_size_need_no_second_model(tmp_path):
+    (path := tmp_path / "model.py").write_text(MODEL)
+    first = build(Subject(model=str(path)))
+    other = Subject(model=str(path), sizes={"batch": 2})
+    again = build(other, first)
+    assert again.model is first.model
+    torch.testing.assert_close(again.args, build(other).args)

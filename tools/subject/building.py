@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from kernelopt.errors import InputError
 from kernelopt.records.subject import Subject
 from kernelopt.tools.subject.examples import map_tensors, redrawn, resized, tensors_in
+from kernelopt.tools.subject.factories import Factory
 from kernelopt.tools.subject.files import ModelFile, instantiate, load_candidate
 from kernelopt.tools.subject.modes import running, seeded
 from kernelopt.tools.subject.naming import source_of
@@ -59,13 +60,18 @@ def _placed(inputs: Inputs, source: Source, *, copy: bool) -> Inputs:
     return map_tensors(place, inputs)
 
 
-def build(subject: Subject) -> Built:
+def _made(source: Source) -> nn.Module:
+    home = source.home()
+    with seeded(source.subject.seed, source.subject.device), torch.device(home):
+        model = source.make()
+    return _finished(model, source)
+
+
+def build(subject: Subject, like: Built | None = None) -> Built:
+    """`like` is the same subject at other sizes, whose model serves again unless inputs come with it."""
     source = source_of(subject)
     source.check()
-    home = source.home()
-    with seeded(subject.seed, subject.device), torch.device(home):
-        model = source.make()
-    _finished(model, source)
+    model = like.model if like and not isinstance(source, Factory | Stashed) else _made(source)
     given = resized(read_inputs(Path(subject.inputs)), source.sizes) if subject.inputs else source.given()
 
     def draw(seed: int) -> Inputs:
