@@ -21,6 +21,8 @@ from kernelopt.tools.worker.journal import JOURNAL_FILE
 RUN_FORMAT = 1
 RUN_FILE = "run.json"
 RESULT_FILE = "result.json"
+# Without a dot: a sandbox hides the dot folders that it finds when it starts.
+_STAGING = "finalist"
 # What a resumed run may change. The rest decided what has been measured so far.
 _CHANGEABLE = (
     "budget_s",
@@ -71,6 +73,7 @@ def claim(settings: Settings, name: str) -> Path:
             JOURNAL_FILE,
             "llm",
             "handoff",
+            _STAGING,
         )
         if taken := [entry for entry in ours if (folder / entry).exists()]:
             raise InputError(
@@ -165,7 +168,7 @@ def held(folder: Path) -> Iterator[None]:
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
     """Where bundles wait for the gates. It is fixed: a server resumes the gates with their old input."""
-    scratch = folder / ".finalist"
+    scratch = folder / _STAGING
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir()
     try:

@@ -4,6 +4,7 @@ import functools
 import gc
 import math
 import random
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -29,6 +30,7 @@ LONG_KERNEL_US = 1000.0
 SHORT_CALL_MS, LONG_CALL_MS = 0.15, 4.0
 # The fewest that give a median a 95% interval, and one more.
 MIN_ROUNDS = 7
+_COMPILER_RANGE = re.compile("Torch-Compiled Region|TorchDynamo|Pregraph|AOTDispatcher")
 
 
 def _on_gpu(device: Device) -> bool:
@@ -237,6 +239,13 @@ def per_call_us(launches: Sequence[float], calls: int) -> float:
     return sum(launches) / calls if uneven else sum(min(launches[at::each]) for at in range(each))
 
 
+def _operator(name: str) -> str:
+    """On the CPU, the profiler sees Inductor's loops only as the own time of a range around them."""
+    if "CompiledFxGraph" in name:
+        return "Inductor's generated code"
+    return "torch.compile's guards and wrappers" if _COMPILER_RANGE.match(name) else name
+
+
 def kernel_times(call: Call, device: Device, *, calls: int = 3) -> list[KernelProfile]:
     """Each device kernel's total time in one call, longest first. On the CPU, each operator's own time."""
     on_gpu, synchronize = _on_gpu(device), synchronizer(device)
@@ -250,7 +259,7 @@ def kernel_times(call: Call, device: Device, *, calls: int = 3) -> list[KernelPr
     durations: dict[str, list[float]] = defaultdict(list)
     for event in sorted(trace.events(), key=lambda event: event.time_range.start):
         if not on_gpu:
-            durations[event.name].append(event.self_cpu_time_total)
+            durations[_operator(event.name)].append(event.self_cpu_time_total)
         elif event.device_type == torch.autograd.DeviceType.CUDA and not event.is_user_annotation:
             durations[event.name].append(event.time_range.elapsed_us())
     kernels = [

@@ -10,9 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from kernelopt.errors import InputError, PatchError
+from kernelopt.errors import BundleError, InputError, MachineError, PatchError
 from kernelopt.records.sources import imports_triton
 from kernelopt.runtime import loading
+from kernelopt.runtime.bundle import read_bundle
 from kernelopt.runtime.patches import GraphPatch, function_of, load_source
 from kernelopt.tools import gpu
 from kernelopt.tools.subject import build, running
@@ -191,7 +192,20 @@ def _run(check: Check, session: Session, **more: Any) -> Evidence:
     return Evidence(observations=session.observations, notes=notes, **more)
 
 
+def _require_readable(bundle: str) -> None:
+    """The run has just written it, so a worker that can't read it says nothing about its patches."""
+    try:
+        read_bundle(bundle)
+    except BundleError as error:
+        raise MachineError(
+            f"A worker can't read the bundle that it should check: {error} If the folder is whole, "
+            "try --sandbox off."
+        ) from error
+
+
 def run_candidate(check: Check) -> Evidence:
+    if check.bundle:
+        _require_readable(check.bundle)
     with running(check.subject), kernels_of(check), bounds_checked(), Seal() as seal:
         try:
             evidence = _collect(check)

@@ -60,6 +60,15 @@ def test_kernel_times_count_launches_per_call(device):
     assert launches == {"sin": 2, "cos": 1}
 
 
+def test_the_compilers_ranges_are_named_for_what_they_hold():
+    compiled, x = torch.compile(lambda x: x.sin()), torch.ones(8)
+    names = {kernel.name for kernel in timing.kernel_times(lambda: compiled(x), "cpu")}
+    assert {name for name in names if not name.startswith("aten::")} == {
+        "Inductor's generated code",
+        "torch.compile's guards and wrappers",
+    }
+
+
 @pytest.mark.gpu
 def test_work_on_a_side_stream_is_waited_for():
     x, side, done = torch.ones(4096, 4096, device="cuda"), torch.cuda.Stream(), torch.cuda.Event()

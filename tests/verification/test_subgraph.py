@@ -3,6 +3,7 @@
 import pytest
 
 from kernelopt.configs.settings import GateSettings
+from kernelopt.errors import MachineError
 from kernelopt.records.aten import GraphIndex
 from kernelopt.records.gates import Submission
 from kernelopt.records.patch import Patch
@@ -13,6 +14,7 @@ from kernelopt.tools.subject import build, running
 from kernelopt.verification import gates
 from kernelopt.verification.subgraph import gates_graph
 from kernelopt.verification.survey import survey
+from kernelopt.verification.trials import Survey
 
 NETWORK = """
 import torch
@@ -165,3 +167,9 @@ def test_a_refused_source_never_runs_whichever_gates_are_asked_for(verdict_on, t
     trace = tmp_path / "ran"
     verdict = verdict_on("return x", f"open({str(trace)!r}, 'w'); return x", gates=(3,))
     assert "file access" in verdict.gates[2].reason and not trace.exists()
+
+
+def test_a_bundle_that_a_worker_cannot_read_stops_the_run_and_rejects_nothing(gate_pool, tmp_path):
+    submission = Submission(subject=network(tmp_path, "cpu"), bundle=str(tmp_path / "hidden"))
+    with pytest.raises(MachineError, match="can't read the bundle"):
+        gates.check_bundle(submission, Survey())

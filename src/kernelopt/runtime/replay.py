@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from kernelopt.runtime.layouts import distinct
-from kernelopt.runtime.torch_internals import compile_lock
+from kernelopt.runtime.torch_internals import clear_cublas_workspaces, compile_lock
 
 
 class Lane:
@@ -137,12 +137,11 @@ def _own_workspaces() -> Iterator[None]:
 
     The one that it keeps per stream is freed whenever another model in the process is captured that way.
     """
-    clear = torch._C._cuda_clearCublasWorkspaces
-    clear()
+    clear_cublas_workspaces()
     try:
         yield
     finally:
-        clear()
+        clear_cublas_workspaces()
 
 
 def _buffer_like(tensor: torch.Tensor) -> torch.Tensor:

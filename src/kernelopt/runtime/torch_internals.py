@@ -183,6 +183,10 @@ def careful_compiles() -> contextlib.AbstractContextManager[Any]:
     )
 
 
+def clear_cublas_workspaces() -> None:
+    torch._C._cuda_clearCublasWorkspaces()
+
+
 def compile_lock() -> Any:
     """Dynamo holds this while it traces. There is one for the process."""
     return importlib.import_module("torch._dynamo.convert_frame").compile_lock

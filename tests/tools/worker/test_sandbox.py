@@ -8,6 +8,7 @@ import pytest
 
 from kernelopt.configs.settings import WorkerSettings
 from kernelopt.errors import InputError
+from kernelopt.graph.folder import staging
 from kernelopt.tools.worker import Pool, mounts, sandbox
 from kernelopt.tools.worker.environment import worker_environment
 
@@ -128,3 +129,10 @@ def test_a_broken_bubblewrap_is_a_note_under_auto_and_an_error_under_on(tmp_path
         assert "No permissions to create a namespace" in pool.note
     with pytest.raises(InputError, match="sandbox is on, but bubblewrap does not work"):
         Pool(WorkerSettings(sandbox="on"))
+
+
+def test_a_sandbox_that_starts_during_the_gates_sees_the_finalist(home, tmp_path):
+    with staging(tmp_path) as scratch:
+        (scratch / "manifest.json").write_text("staged")
+        with Pool(WorkerSettings(count=1, sandbox="on"), readable=[tmp_path, __file__]) as pool:
+            assert pool.call(contents, [scratch / "manifest.json"]) == ["staged"]
