@@ -102,7 +102,7 @@ def _notes(results: Sequence[ProblemResult], scores: Iterable[Score], devices: l
     if untimed := [result.label for result in ended if result.latency_ms.compile is None]:
         yield f"No baseline could be timed for {', '.join(untimed)}, so they count 1.00 against all three."
     if plain := sum(bool(s.modes) and not any("max-autotune" in mode for mode in s.modes) for s in scores):
-        yield f"For {plain} problems the best mode leaves out max-autotune. `--best-modes` adds it."
+        yield f"For {plain} of the problems the best mode leaves out max-autotune. `--best-modes` adds it."
     if len(devices) > 1:
         yield f"The problems ran on different devices: {', '.join(devices)}."
 

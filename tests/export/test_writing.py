@@ -124,6 +124,30 @@ def test_patches_run_on_the_verified_call_only(tmp_path):
         assert new.eval()(*built.args)[0].requires_grad
 
 
+def test_folded_statistics_follow_a_spell_in_training_mode(tmp_path):
+    subject = subject_for(tmp_path, "nn.BatchNorm1d(width)")
+    built = build(subject)
+    with running(subject):
+        (graph,) = trace_model(built.model, built.args)
+    index = GraphIndex(graph)
+    (norm,) = index.find("aten._native_batch_norm_legit_no_training.default")
+    region = index.cut([norm.name, index.users(norm)[0].name]).region
+    source = (
+        "def prepare(gain, bias, mean, variance):\n    scale = gain * (variance + 1e-5).rsqrt()\n"
+        "    return scale, bias - mean * scale\n"
+        "def forward(x0, scale, shift):\n    return x0 * scale + shift\n"
+    )
+    words = {"description": "", "family": "fold"}
+    fold = Patch(kind="graph", fingerprint=region.fingerprint, region=region, source=source, **words)
+    new = build_class(subject, exported(subject, [fold, patches_for(subject)[1]], tmp_path))
+    with running(subject):
+        new(*built.args)
+        with pytest.warns(UserWarning, match="runs the original model"):
+            new.train()(*built.args)
+        built.model.train()(*built.args)
+        torch.testing.assert_close(new.eval()(*built.args), built.model.eval()(*built.args))
+
+
 def test_as_built_export_compiles_and_updates_statistics_as_the_harness_loads_it(tmp_path):
     subject = subject_for(tmp_path, "nn.BatchNorm1d(width)", as_built=True)
     path = exported(subject, patches_for(subject, opaque=True, dispatch=""), tmp_path)

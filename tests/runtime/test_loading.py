@@ -358,6 +358,15 @@ def test_saving_never_overwrites_other_files(bundle, tmp_path):
     assert (tmp_path / "manifest.json").read_text() == '{"name": "an app"}'
 
 
+def test_saving_follows_a_link_and_finishes_what_a_crash_left(bundle, tmp_path):
+    saved = read_bundle(bundle)
+    (bundle / "manifest.json").unlink()
+    (tmp_path / "link").symlink_to(bundle)
+    save_bundle(tmp_path / "link", saved.patches[:1], saved.manifest)
+    assert read_bundle(bundle).patches == saved.patches[:1]
+    assert len(list(bundle.iterdir())) == 2
+
+
 def test_loading_imports_no_search_and_no_llm_client():
     code = "import sys, kernelopt; kernelopt.load; print(*{name.split('.')[0] for name in sys.modules})"
     imported = subprocess.run(

@@ -75,6 +75,9 @@ class ModelNew({model}):
 
     def forward(self, {signature}):
         if not {covered}([{arguments}], VERIFIED{mode}):
+            if self.training:
+                # Batch norm updates its statistics without raising their versions.
+                self.runner.stamp = None
             return super().forward({arguments})
         results = self.runner(self, {tensors})
         {ending}

@@ -1,9 +1,7 @@
 """Bundles on disk: `manifest.json` and one Python file per patch. Reading one runs nothing."""
 
 import json
-import os
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from kernelopt.errors import BundleError
+from kernelopt.files import write_whole
 from kernelopt.records.base import digest
 from kernelopt.records.bundle import BUNDLE_FORMAT, Coverage, Manifest, PatchEntry
 from kernelopt.records.patch import Patch
@@ -33,7 +32,7 @@ class Bundle:
 def save_bundle(path: str | Path, patches: Sequence[Patch], manifest: Manifest) -> Path:
     """Write a bundle. A reader finds the old one or the new one, never a part of either."""
     path = Path(path).expanduser()
-    if path.exists() and not _holds_bundle(path) and (path.is_file() or any(path.iterdir())):
+    if path.exists() and not _holds_bundle(path) and not _unfinished(path):
         raise BundleError(f"{path} exists and is not a bundle. Choose another path; nothing was written.")
     entries = [
         PatchEntry(file=_file_name(patch), id=patch.id, **patch.model_dump(exclude={"source"}))
@@ -41,24 +40,14 @@ def save_bundle(path: str | Path, patches: Sequence[Patch], manifest: Manifest) 
     ]
     content = manifest.model_copy(update={"patches": entries}).model_dump(mode="json")
     content["digest"] = _digest(content)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".bundle-") as scratch:
-        staged = Path(scratch, "bundle")
-        staged.mkdir()
-        for entry, patch in zip(entries, patches, strict=True):
-            _write(staged / entry.file, patch.source)
-        _write(staged / MANIFEST, json.dumps(content, indent=1) + "\n")
-        if not (path / MANIFEST).is_file():
-            staged.replace(path)
-            return path
-        # Patch files are named by their content, so replacing the manifest is the one step that counts.
-        stale = {file.name for file in path.glob("*.py") if _FILE.fullmatch(file.name)} - {
-            entry.file for entry in entries
-        }
-        for name in [*(entry.file for entry in entries), MANIFEST]:
-            (staged / name).replace(path / name)
-        for name in stale:
-            (path / name).unlink()
+    # Patch files are named by their content, so replacing the manifest is the one step that counts.
+    # Nothing is staged beside the folder, which may be a volume of its own.
+    for entry, patch in zip(entries, patches, strict=True):
+        write_whole(path / entry.file, patch.source)
+    write_whole(path / MANIFEST, json.dumps(content, indent=1) + "\n")
+    for file in set(path.iterdir()) - {path / entry.file for entry in entries}:
+        if _FILE.fullmatch(file.name):
+            file.unlink()
     return path
 
 
@@ -77,6 +66,8 @@ def read_bundle(path: str | Path) -> Bundle:
                 f"{BUNDLE_FORMAT}. Upgrade KernelOPT."
             )
         manifest = Manifest.model_validate(content)
+    except OSError as error:
+        raise BundleError(f"Can't read {path / MANIFEST}: {error.strerror}. Check its permissions.") from None
     except (ValueError, KeyError, TypeError) as error:
         detail = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
         raise _damaged(path, f"{MANIFEST} can't be read ({detail})") from None
@@ -111,6 +102,13 @@ def _holds_bundle(path: Path) -> bool:
         return False
 
 
+def _unfinished(path: Path) -> bool:
+    """Whether the folder is empty, but for what a save that crashed may have left."""
+    return path.is_dir() and all(
+        _FILE.search(file.name) or file.name.startswith(f".{MANIFEST}.") for file in path.iterdir()
+    )
+
+
 def _file_name(patch: Patch) -> str:
     return f"{patch.kind}_{re.sub('[^a-z0-9]+', '_', patch.family.lower())[:32]}_{patch.id}.py"
 
@@ -131,12 +129,6 @@ def _read_patch(path: Path, entry: PatchEntry) -> Patch:
 
 def _digest(content: Mapping[str, Any]) -> str:
     return digest({key: value for key, value in content.items() if key not in ("digest", "evidence")})
-
-
-def _write(path: Path, text: str) -> None:
-    with path.open("wb") as file:
-        file.write(text.encode())
-        os.fsync(file.fileno())
 
 
 def _damaged(path: Path, cause: str) -> BundleError:
