@@ -310,6 +310,13 @@ def test_a_live_model_whose_code_no_worker_can_import_is_built_in_another_proces
     assert_equal(torch.load("result.pt"), model(x.double(), ids))
 
 
+def test_a_live_model_with_weight_norm(tmp_path):
+    model, x = nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Linear(3, 4))), torch.randn(2, 3)
+    twin = build(named(stash(model, [x], None, tmp_path))).model
+    assert type(twin[0]).__name__ == type(model[0]).__name__
+    assert_equal((twin(x), twin.state_dict()), (model(x), model.state_dict()))
+
+
 def test_a_live_model_that_cannot_be_copied_is_refused(tmp_path):
     model = nn.Identity()
     model.lock = threading.Lock()

@@ -15,6 +15,7 @@ from typing import Any
 
 import cloudpickle
 import torch
+from torch.nn.utils import parametrize
 
 from kernelopt.runtime.torch_internals import OPDEFS, CustomOpDef, OpOverload, OpOverloadPacket
 
@@ -90,10 +91,25 @@ def _found(name: str) -> Any:
     return functools.reduce(getattr, name.split(".")[1:], torch)
 
 
+def _parametrized(base: type, names: list[str]) -> Any:
+    """An empty module of the class that torch makes for each parametrized one, and refuses to pickle."""
+
+    def computed(name: str) -> property:
+        return property(lambda module: module.parametrizations[name]())
+
+    return object.__new__(
+        type(f"Parametrized{base.__name__}", (base,), {name: computed(name) for name in names})
+    )
+
+
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, CustomOpDef):
             return _reduced_op(obj)
+        if isinstance(obj, torch.nn.Module) and parametrize.is_parametrized(obj):
+            base: Any = parametrize.type_before_parametrizations(obj)
+            names = [name for name, _ in obj.get_submodule("parametrizations").named_children()]
+            return _parametrized, (base, names), base.__getstate__(obj)
         if type(obj).__name__ == "JITFunction":
             return _rebuilt_kernel, (
                 obj.fn,
