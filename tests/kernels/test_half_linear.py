@@ -63,6 +63,19 @@ def test_a_large_product_stays_with_cublas_unless_a_pass_is_saved(rig, monkeypat
     assert endings(patches) == ["with gelu"]
 
 
+@pytest.mark.parametrize(("cubic", "count"), [(0.044715, 2), (0.05, 1)])
+def test_cublas_ends_with_gelu_only_in_its_own_form(rig, monkeypatch, cubic, count):
+    class WrittenOut(nn.Module):
+        def forward(self, x):
+            return 0.5 * x * (1.0 + torch.tanh((2 / torch.pi) ** 0.5 * (x + cubic * torch.pow(x, 3.0))))
+
+    monkeypatch.setattr(half_linear, "is_small", lambda *sizes: False)
+    model = nn.Sequential(nn.Linear(24, 40), WrittenOut(), nn.Linear(40, 8)).bfloat16()
+    patches = rig.patches(half_linear, model, torch.randn(2, 35, 24).bfloat16())
+    assert len(patches) == count
+    rig.check(patches[-1:], tolerance=8e-3, limit=1)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("rig", ["cuda"], indirect=True)
 @pytest.mark.parametrize("sizes", [(197, 3072, 768), (128, 768, 2304), (6300, 96, 392)])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kernelopt.agents.playbook.compose import compose
+from kernelopt.agents.playbook.epilogue import Epilogue, expression
 from kernelopt.agents.playbook.layers import CONVOLUTION
 from kernelopt.agents.playbook.products import MIN_WORK, REARRANGING, Ending, factors, find_ending
 from kernelopt.agents.playbook.proposal import (
@@ -27,6 +28,11 @@ _PRODUCTS = ("aten.mm.default", "aten.addmm.default")
 # With fewer, most of a tile is empty, and cuBLAS already runs at the speed of reading the weights.
 _MIN_ROWS = 33
 _WIDEST_NORM = 8192
+# GELU's tanh form, as one op and written out.
+_TANH_GELU = (
+    "(gelu_tanh(x))",
+    "((x * 0.5) * ((tanh(((x + ((x * x * x) * 0.044715)) * 0.7978845608028654))) + 1.0))",
+)
 
 
 def _feeds_vendor(index: GraphIndex, node: Node) -> bool:
@@ -37,17 +43,26 @@ def _feeds_vendor(index: GraphIndex, node: Node) -> bool:
     )
 
 
-def _linear(index: GraphIndex, node: Node, ending: Ending) -> Patch | None:
+def _is_tanh_gelu(epilogue: Epilogue) -> bool:
+    if epilogue.operands or len(epilogue.nodes) > 8:
+        return False
+    text = {epilogue.start.name: "x"}
+    for node in epilogue.nodes:
+        text[node.name] = f"({expression(node, text.__getitem__)})"
+    return text[epilogue.result.name] in _TANH_GELU
+
+
+def _linear(index: GraphIndex, node: Node, ending: Ending) -> Iterator[Patch]:
     found = factors(index, node)
     if found is None:
-        return None
+        return
     (x, weight, bias), epilogue = found, ending.epilogue
     (m, n), k = spec_of(node).shape, spec_of(x).shape[1]
     fixed = all(spec_of(each).weight for each in (weight, bias) if each)
     if not fixed or k % 8 or m < _MIN_ROWS or m * n * k < MIN_WORK:
-        return None
+        return
     if not is_small(m, n, k) and not (epilogue.nodes and _feeds_vendor(index, epilogue.result)):
-        return None
+        return
     cut = index.cut(each.name for each in (node, *ending.nodes))
     kept = "".join(
         f"{cut.names[each.node.name]}, " for each in epilogue.operands if spec_of(each.node).weight
@@ -65,7 +80,21 @@ def forward({parameters(cut, weights=False)}, {kept}*prepared):
     return {ending.shaped("out")}
 """
     description = f"Multiply {m}×{k} by {k}×{n}" + f", with {epilogue.label}" * bool(epilogue.nodes)
-    return graph_patch(cut, compose("linear", tail=tail), FAMILY, description, [node], not ending.views)
+    yield graph_patch(cut, compose("linear", tail=tail), FAMILY, description, [node], not ending.views)
+    if bias and not is_small(m, n, k) and _is_tanh_gelu(epilogue):
+        # cuBLAS's only GELU is this form, so it can't stand in for the exact one.
+        given = ", ".join(cut.names[each.name] for each in (bias, x, weight))
+        source = f"""import torch
+
+OPAQUE = True
+{ending.layouts(cut, "contiguous")}
+
+
+def forward({parameters(cut)}):
+    out = torch._addmm_activation({given}, use_gelu=True)
+    return {ending.shaped("out")}
+"""
+        yield graph_patch(cut, source, FAMILY, f"{description}, all in cuBLAS", any_size=not ending.views)
 
 
 def _norm(index: GraphIndex, node: Node) -> Patch | None:
@@ -95,9 +124,9 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
         if not is_gpu_activation(node, ["float16", "bfloat16"]):
             continue
         ending = find_ending(index, node, taken, through_views=not brief.several_shapes)
-        if patch := _linear(index, node, ending):
+        if patches := list(_linear(index, node, ending)):
             taken.update(ending.epilogue.names)
-            yield patch
+            yield from patches
             k, n = spec_of(index.operand(node, "mat2")).shape
             if brief.capture.machine.arch >= 90 and is_small(spec_of(node).shape[0], n, k):
                 users = index.users(ending.epilogue.result)
