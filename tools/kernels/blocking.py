@@ -5,6 +5,7 @@ widens a layer with few output channels and aligns the reads of one with few inp
 this module too, so it needs neither torch nor triton.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -122,6 +123,8 @@ def blocks(axis: Axis, fold: int, vector: int = 1, ragged: bool = False) -> Bloc
     )
 
 
+# Each call of a layer plans before its first launch, while the GPU waits.
+@functools.lru_cache(maxsize=64)
 def plan(
     axes: tuple[Axis, ...], folds: tuple[int, ...], channels: int, ragged: bool = False
 ) -> tuple[list[Blocks], int]:

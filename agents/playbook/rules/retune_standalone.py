@@ -11,7 +11,7 @@ from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 from kernelopt.records.sources import imports_triton
 
-FAMILY = "retune standalone kernel"
+FAMILY = "retune-standalone"
 APPROACH = "Launch the user's own kernel with larger or smaller tiles and other numbers of warps."
 
 _TILE_NAME = re.compile("block|tile", re.IGNORECASE)

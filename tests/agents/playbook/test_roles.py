@@ -1,5 +1,6 @@
 import torch
 
+from kernelopt.agents.playbook.registry import rules
 from kernelopt.agents.playbook.roles import Playbook
 from kernelopt.agents.playbook.rules import reduced_matmul
 from kernelopt.records.roles import Analysis, Brief, Capture, CoderInput, PlannerInput
@@ -28,3 +29,7 @@ def test_a_rule_that_fails_is_named_and_costs_the_others_nothing(monkeypatch, ca
     (message,) = [record.getMessage() for record in caplog.records if "playbook" in record.name]
     assert "reduced-matmul" in message
     assert "KeyError('dim')" in message
+
+
+def test_each_family_is_one_word_that_the_command_line_can_name():
+    assert not [rule.FAMILY for rule in rules() if set(rule.FAMILY) & set(" ,")]
