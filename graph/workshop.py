@@ -17,7 +17,7 @@ from kernelopt.records.blocks import Block
 from kernelopt.records.gates import GateResult
 from kernelopt.records.patch import PLAYBOOK, Patch
 from kernelopt.records.subject import Machine, Subject
-from kernelopt.tools.baselines import time_baseline
+from kernelopt.tools.baselines import DEFAULT, time_baseline
 from kernelopt.tools.subject import readable
 from kernelopt.tools.worker import Pool
 from kernelopt.tools.worker.journal import JOURNAL_FILE
@@ -97,16 +97,20 @@ class Workshop:
         share = (self.subjects.index(self.subject) + 1) / len(self.subjects)
         return self.settings.budget_s is not None and self.seconds() > self.settings.budget_s * share
 
-    def plain_job(self, job: Callable[..., R], *args: object, **options: Any) -> R:
+    def plain_job(self, job: Callable[..., R], *args: object, peaks: float = 1.5, **options: Any) -> R:
         """A job on the subject that only calls it, and so needs less device memory than a gate."""
-        return self.pool.call(job, self.subject, *args, peaks=1.5, **options)
+        return self.pool.call(job, self.subject, *args, peaks=peaks, **options)
 
     def baseline(self, mode: str) -> Future[float]:
         """Starts compiling and timing one of torch.compile's modes, unless that is under way."""
         key = (self.subject.model_dump_json(), mode)
         if key not in self._baselines:
             timeout_s = self.settings.workers.timeout_s * (12 if "autotune" in mode else 1)
-            job = functools.partial(self.plain_job, time_baseline, mode, timeout_s=timeout_s, trusted=True)
+            # A CUDA graph has its own copy of the inputs.
+            peaks = 1.5 if mode.startswith(DEFAULT) else 2.0
+            job = functools.partial(
+                self.plain_job, time_baseline, mode, peaks=peaks, timeout_s=timeout_s, trusted=True
+            )
             self._baselines[key] = self._background.submit(job)
         return self._baselines[key]
 

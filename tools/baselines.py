@@ -1,6 +1,7 @@
 """Eager mode and torch.compile's own modes, each set up as its users would get it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from kernelopt.records.subject import Subject
 from kernelopt.runtime.torch_internals import dynamo_settings, inductor_settings, mode_options
 from kernelopt.tools import timing
 from kernelopt.tools.subject import build, running
+from kernelopt.tools.worker import may_get_more_memory
 
 EAGER, DEFAULT, FREEZING = "eager", "default", "+freezing"
 _PLAIN_MODES = (DEFAULT, "reduce-overhead", "max-autotune")
@@ -68,9 +70,22 @@ def baseline(model: Callable[..., Any], mode: str) -> Callable[..., Any]:
     return _Compiled(model, mode)
 
 
+@contextmanager
+def with_room() -> Iterator[None]:
+    """Refused memory, cuDNN and Inductor take a slower kernel in silence. Other jobs must not cause that."""
+
+    def refusals() -> int:
+        return int(torch.cuda.memory_stats().get("num_ooms", 0))
+
+    before = refusals()
+    yield
+    if refusals() > before and may_get_more_memory():
+        raise torch.OutOfMemoryError("CUDA out of memory while a baseline chose its kernels")
+
+
 def time_baseline(subject: Subject, mode: str) -> float:
     """A job: the latency of one mode in milliseconds. It leaves the mode in the compile caches."""
-    with running(subject):
+    with running(subject), with_room():
         built = build(subject)
         call = baseline(built.model, mode)
         return timing.latency_ms(lambda: call(*built.args, **built.kwargs), subject.device)

@@ -23,7 +23,7 @@ WAIT_FILE = "KERNELOPT_WAIT_FILE"
 # How long untimed work goes on before it looks for a waiting timing.
 PATIENCE_S = 0.1
 
-_FULL = re.compile(r"CUDA (error: )?out of memory|CUDA\]: out of memory|_STATUS_ALLOC_FAILED")
+_FULL = re.compile(r"CUDA (driver )?(error: )?out of memory|CUDA\]: out of memory|_ALLOC(ATION)?_FAILED")
 _descriptors: set[int] = set()
 
 

@@ -26,9 +26,9 @@ class Mismatch:
 
 @dataclass(frozen=True)
 class Lenience:
-    """What honest implementations do differently when an input holds NaN or infinity."""
+    """What honest implementations do differently when an input holds NaN, infinity or zeros."""
 
-    # inf - inf and 0 * inf depend on the order of operations, so a NaN born of them binds nobody.
+    # inf - inf, 0 * inf and 0 / 0 depend on the order of operations, so a NaN born of them binds nobody.
     indeterminate: bool = False
     # Winograd, FFT and padded-channel convolutions carry a NaN to neighbouring outputs.
     spreads: bool = False
@@ -116,6 +116,8 @@ class Expected:
             self.reference, self.truth = self.reference.double(), self.truth.double()
         self.noise = torch.zeros_like(self.truth)
         self.binding = torch.ones_like(self.truth, dtype=torch.bool)
+        # The least and the greatest integer that any witness has anywhere, with 0.
+        self._reach = (0, 0)
         self.admit(self.reference)
 
     def admit(self, witness: Tensor) -> None:
@@ -123,6 +125,8 @@ class Expected:
         if not self.floating:
             # An integer that rounding can change is a tie.
             self.bind(witness == self.truth)
+            ends = map(int, witness.long().aminmax()) if witness.numel() else ()
+            self._reach = min(seen := [*self._reach, *ends]), max(seen)
             return
         witness = witness.double()
         agrees = _same_kind(witness, self.truth)
@@ -160,7 +164,10 @@ class Expected:
 
     def mismatch(self, got: Tensor, lenience: Lenience = STRICT) -> Mismatch | None:
         if not self.floating:
-            wrong = self.binding & (got != self.truth)
+            # The witnesses need not have met every side of a tie, but none lies far from them all.
+            low, high = self._reach
+            wide = got.double()
+            wrong = (got != self.truth) & (self.binding | (wide < 2.0 * low) | (wide > 2.0 * high + 1))
             if not wrong.any():
                 return None
             at = _first(wrong)
@@ -208,7 +215,8 @@ class Expected:
 
     def figures(self, got: Tensor) -> dict[str, float]:
         got, reference, truth = got.double(), self.reference.double(), self.truth.double()
-        gaps = (got - reference, got - truth, reference - truth)
+        gaps = [got - reference, got - truth, reference - truth]
+        gaps = gaps if self.floating else [gap * self.binding for gap in gaps]
         difference, error, reference_error = fetched([_peak(gap) for gap in gaps])
         rho = difference / (reference_error + 1e-6)
         return {"rho": rho, "difference": difference, "error": error, "reference_error": reference_error}

@@ -31,5 +31,5 @@ def collect(submission: Submission, built: Built, call: Callable[..., Any], fold
 def judge(submission: Submission, evidence: Evidence, folder: str | Path) -> str | None:
     """In the graph's process: why those outputs are wrong, or None."""
     check = Check(gate=4, subject=submission.subject, trials=[_trial(submission)], folder=str(folder))
-    result = current_pool().call(judging.judge, check, evidence, trusted=True)
+    result = current_pool().call(judging.judge, check, evidence, trusted=True, peaks=judging.JUDGE_PEAKS)
     return result.reason if result.status == "failed" else None

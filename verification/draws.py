@@ -73,6 +73,13 @@ def fill(tensor: Tensor, domain: Domain, style: Style, generator: torch.Generato
                 target.movedim(dim, -1).mul_(torch.linspace(0.5, 1.5, size, device=tensor.device))
     elif style == "negative":
         flat.uniform_(-2.0 * domain.scale, -0.25 * domain.scale, generator=generator)
+    elif style == "zeros":
+        flat.normal_(0.0, domain.scale, generator=generator)[::5].zero_()
+        target = unexpanded(tensor)
+        # One row along each dimension, as padding would be, unless that row is all there is.
+        for dim in range(1, target.ndim):
+            if target.shape[dim] < target.numel():
+                target.movedim(dim, -1)[(0,) * (target.ndim - 1)].zero_()
     elif style == "offset":
         flat.normal_(OFFSET[flat.element_size()] * wide, wide, generator=generator)
     else:

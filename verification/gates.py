@@ -22,7 +22,7 @@ from kernelopt.tools.worker import JobFailed, Pool, current_pool
 from kernelopt.verification import compiling
 from kernelopt.verification import survey as surveying
 from kernelopt.verification.checks import Check, Recording
-from kernelopt.verification.judge import judge
+from kernelopt.verification.judge import JUDGE_PEAKS, judge
 from kernelopt.verification.runner import run_candidate
 from kernelopt.verification.static_rules import Kind, masks_every_access, read_source, refusals
 from kernelopt.verification.trials import Survey, model_trials, module_trials, patch_trials
@@ -120,7 +120,7 @@ def _hear(
         except JobFailed as failure:
             return _crashed(gate, failure), []
         try:
-            return pool.call(judge, check, evidence, trusted=True), evidence.applied
+            return pool.call(judge, check, evidence, trusted=True, peaks=JUDGE_PEAKS), evidence.applied
         except JobFailed as failure:
             return _crashed(gate, failure, "the comparison"), evidence.applied
 

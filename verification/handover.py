@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,14 +21,16 @@ _DEPTH = 3
 
 
 def named_tensors(value: Any, name: str = "output", within: tuple[int, ...] = ()) -> dict[str, Tensor]:
-    """The tensors and numbers in a nested result. Of other objects, such as a cache, only tensors count."""
+    """The tensors and numbers in a nested result. In other objects, integers are bookkeeping."""
     if isinstance(value, Tensor):
         if type(value) not in (Tensor, torch.nn.Parameter):
             raise PatchError(f"{name} is a {type(value).__name__}: only a plain torch.Tensor is accepted")
         value = value.detach()
         return {name: torch.view_as_real(value.resolve_conj()) if value.is_complex() else value}
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
+        return named_tensors(torch.from_numpy(np.array(value)), name)
     if isinstance(value, bool | int | float):
-        return {} if within else {name: torch.tensor(value)}
+        return {name: torch.tensor(value)} if isinstance(value, float) or not within else {}
     if isinstance(value, Mapping):
         parts = {f"{name}[{key!r}]": item for key, item in value.items()}
     elif isinstance(value, list | tuple):

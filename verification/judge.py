@@ -23,6 +23,9 @@ from kernelopt.verification.stints import Stints, start_libraries
 from kernelopt.verification.trials import Evidence, Observation, Trial
 from kernelopt.verification.truth import Truth
 
+# In eager peaks: the original's tensors stay while float64 takes twice as much, unless it runs in slices.
+JUDGE_PEAKS = 3.5
+
 
 def _problem(check: Check, evidence: Evidence) -> Problem:
     if check.recording:
@@ -72,11 +75,23 @@ class Hearing:
                 wrong = str(error)
             if wrong and not self.failure:
                 self.failure = f"on {trial}{', ' + seen.variant if seen.variant else ''}: {wrong}"
+                self.failure += self._advice(trial, wrong)
         if sampled := [name for name, sample in standard.samples.items() if not sample.whole]:
             self.notes.add(
                 f"{sampled[0]} is large: a sample was compared value by value, and all of it by sums"
             )
         self.telling += not trial.special and standard.informative() and self._depends_on_input(standard)
+
+    def _advice(self, trial: Trial, wrong: str) -> str:
+        """For the two ways in which well-meant code fails most often."""
+        if trial.style == "nan" and "the original has nan" in wrong:
+            return ". tl.maximum and tl.minimum drop NaN unless given propagate_nan=tl.PropagateNan.ALL"
+        if self.evidence.derives_weights and trial.weights is not None and trial.style in ("signed", "fresh"):
+            return (
+                ". Parameters change after ModelNew is built, as they do when a checkpoint is loaded: "
+                "what it derives from them in __init__ goes stale, so derive it in forward"
+            )
+        return ""
 
     def _depends_on_input(self, standard: Standard) -> bool:
         if self.check.gate != 3:

@@ -1,5 +1,6 @@
 """Runs the original in other arithmetic: in float64, with TF32 rounding, or with TF32 off."""
 
+import itertools
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from kernelopt.tools.subject.modes import current_tf32_flags
 MATMULS = {"mm": (0, 1), "bmm": (0, 1), "addmm": (1, 2), "baddbmm": (1, 2), "addbmm": (1, 2)}
 CONVOLUTIONS = {"convolution": (0, 1), "_convolution": (0, 1)}
 _FUSED_ATTENTION = {f"_scaled_dot_product_{kind}_attention" for kind in ("efficient", "flash", "cudnn")}
+_SCORES = 1 << 24
 _DRAWS = {"rand", "randn", "rand_like", "randn_like", "normal", "bernoulli"}
 _DRAWS_IN_PLACE = {"uniform_", "normal_", "bernoulli_", "exponential_"}
 
@@ -81,6 +83,29 @@ class Float64(TorchDispatchMode):
         return tree_map(widened, func(*tree_map(widened, args), **kwargs))
 
 
+def _attention(
+    query: Tensor, key: Tensor, value: Tensor, *, bias: Tensor | None, causal: bool, scale: float | None
+) -> Tensor:
+    """A few heads at a time, since all scores take far more memory than the fused op does.
+
+    Masks are added, as in PyTorch's own definition, and the products are `bmm`, which `Tf32Rounding` sees.
+    """
+    batch, heads, rows, width = query.shape
+    columns = key.shape[2]
+    hidden = query.new_full((rows, columns), -torch.inf).triu(1) if causal else 0.0
+    biases = None if bias is None else bias.expand(batch, heads, rows, columns)
+    attended = query.new_empty(batch, heads, rows, value.shape[-1])
+    step = max(1, _SCORES // max(1, rows * columns))
+    for sample, first in itertools.product(range(batch), range(0, heads, step)):
+        keys, values = (each[sample].repeat_interleave(heads // each.shape[1], 0) for each in (key, value))
+        some = slice(first, first + step)
+        scores = torch.bmm(query[sample, some], keys[some].mT) * (width**-0.5 if scale is None else scale)
+        scores += hidden if biases is None else biases[sample, some] + hidden
+        shares = scores.softmax(-1).masked_fill_(scores.isneginf().all(-1, keepdim=True), 0.0)
+        attended[sample, some] = torch.bmm(shares, values[some])
+    return attended
+
+
 class PlainAttention(TorchDispatchMode):
     """Writes out the GPU's fused attention ops, which have no float64 kernels."""
 
@@ -91,15 +116,11 @@ class PlainAttention(TorchDispatchMode):
         given = dict(zip(names, args, strict=False)) | (kwargs or {})
         if given.get("dropout_p"):
             raise NotImplementedError("attention with dropout draws its own random numbers")
-        query, key, value = (given[name] for name in ("query", "key", "value"))
-        attended, _ = torch.ops.aten._scaled_dot_product_attention_math(
-            query,
-            key,
-            value,
-            given.get("attn_bias"),
-            is_causal=given.get("is_causal", False),
+        attended = _attention(
+            *(given[name] for name in ("query", "key", "value")),
+            bias=given.get("attn_bias"),
+            causal=given.get("is_causal", False),
             scale=given.get("scale"),
-            enable_gqa=query.shape[1] != key.shape[1],
         )
         # The other results serve the backward pass.
         return attended, *(

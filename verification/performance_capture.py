@@ -11,7 +11,7 @@ from kernelopt.records.gates import Submission
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.runtime.loading import applied, load
 from kernelopt.tools import gpu, timing
-from kernelopt.tools.baselines import DEFAULT, baseline
+from kernelopt.tools.baselines import DEFAULT, baseline, with_room
 from kernelopt.tools.subject import Built, build, running
 from kernelopt.verification import after_timing
 from kernelopt.verification.candidate import loaded
@@ -85,7 +85,7 @@ def _others(
 def capture(submission: Submission, labels: list[str], folder: Path | None) -> Captured:
     """A job. With a folder, it also leaves outputs there that were computed after the timing."""
     device = submission.subject.device
-    with running(submission.subject):
+    with running(submission.subject), with_room():
         built = build(submission.subject)
         sets = input_sets(built.args, built.kwargs, device)
         seal = Seal()

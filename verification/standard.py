@@ -48,7 +48,9 @@ class Standard:
         """Runs the original on a trial that is loaded. `tf32` says whether the flags mean anything here."""
         self.problem, self.truth, self.trial = problem, truth, trial
         self.tf32 = tf32 and any(current_tf32_flags())
-        self.lenience = Lenience(trial.style == "infinite", trial.special and problem.has_convolution)
+        self.lenience = Lenience(
+            trial.style in ("infinite", "zeros"), trial.special and problem.has_convolution
+        )
         tensors = self._measured_call()
         self.described = {name: described(name, tensor) for name, tensor in tensors.items()}
         self.changed = {name for name in tensors if not name.startswith("output")}
@@ -133,7 +135,9 @@ class Standard:
 
     def _mismatch(self, name: str, got: Reading) -> str | None:
         expected, sample = self.expected[name], self.samples[name]
-        if self.trial.special and not expected.floating:
+        # Zeros tie, and no change in the last bits moves them.
+        tied = self.trial.style == "zeros" and expected.dtype != torch.bool
+        if (self.trial.special or tied) and not expected.floating:
             return None
         if self.trial.style == "huge" and not (expected.floating and expected.scale > UNSATURATED):
             # Rounding errors of this size flip a saturating function, so only overflow is looked for.

@@ -41,7 +41,7 @@ def refusals(source: str, kind: Kind) -> list[str]:
         found = _dispatch_refusals(tree) if kind == "dispatch" else _Screen(tree, kind).refusals()
         listed = [f"line {line}: {text}" for line, text in sorted(set(found))]
     except SyntaxError as error:
-        return [f"line {error.lineno}: syntax error: {error.msg}"]
+        return [f"{f'line {error.lineno}: ' if error.lineno else ''}syntax error: {error.msg}"]
     except (ValueError, RecursionError, MemoryError) as error:
         return [f"the source can't be parsed: {error}"]
     if kind in ENTRY and not defines(tree, ENTRY[kind]):

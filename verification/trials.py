@@ -11,6 +11,7 @@ Style = Literal[
     "signed",
     "sloped",
     "negative",
+    "zeros",
     "small",
     "large",
     "huge",
@@ -26,6 +27,7 @@ _WORDS: dict[Style, str] = {
     "signed": "inputs of both signs",
     "sloped": "positive inputs whose parts differ",
     "negative": "negative inputs",
+    "zeros": "inputs that hold exact zeros, and rows of them",
     "small": "small inputs",
     "large": "large inputs",
     "huge": "inputs beyond float16's range",
@@ -62,7 +64,8 @@ def _sharper(seed: int, weights: int) -> list[Trial]:
         for at, style in enumerate(styles, 1)
     ]
     # The last trial rescales a weight.
-    return [*most, Trial(style="negative", seed=seed, weights=weights), uneven]
+    plain: list[Style] = ["negative", "zeros"]
+    return [*most, *(Trial(style=style, seed=seed, weights=weights) for style in plain), uneven]
 
 
 def patch_trials(seeds: list[int], recorded: bool = False) -> list[Trial]:

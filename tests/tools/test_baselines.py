@@ -1,10 +1,12 @@
+from contextlib import nullcontext
+
 import pytest
 import torch
 from torch import nn
 
 from kernelopt.errors import InputError
 from kernelopt.runtime.torch_internals import dynamo_settings, reset_dynamo
-from kernelopt.tools.baselines import MODES, baseline, modes_for
+from kernelopt.tools.baselines import MODES, baseline, modes_for, with_room
 
 
 class Scaled(nn.Module):
@@ -55,3 +57,14 @@ def test_cuda_graph_modes_replay(mode):
     with torch.profiler.profile() as trace:
         call(x)
     assert any("cudaGraphLaunch" in event.name for event in trace.events())
+
+
+@pytest.mark.parametrize(
+    ("refused", "beside_others", "raises"), [(1, True, True), (0, True, False), (1, False, False)]
+)
+def test_a_baseline_that_was_refused_memory_is_timed_again_alone(monkeypatch, refused, beside_others, raises):
+    counts = iter([3, 3 + refused])
+    monkeypatch.setattr(torch.cuda, "memory_stats", lambda: {"num_ooms": next(counts)})
+    monkeypatch.setattr("kernelopt.tools.baselines.may_get_more_memory", lambda: beside_others)
+    with pytest.raises(RuntimeError, match="CUDA out of memory") if raises else nullcontext(), with_room():
+        pass

@@ -137,3 +137,18 @@ def test_a_long_hold_gives_way_and_goes_on():
         gpu.give_way()
         assert entered.is_set()
         assert state() == "shared"
+
+
+@pytest.mark.parametrize(
+    ("message", "full"),
+    [
+        ("CUDA out of memory. Tried to allocate 2.00 GiB", True),
+        ("CUDA driver error: out of memory", True),
+        ("Triton Error [CUDA]: out of memory", True),
+        ("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", True),
+        ("cuFFT error: CUFFT_ALLOC_FAILED", True),
+        ("out of resource: shared memory", False),
+    ],
+)
+def test_a_full_card_is_known_in_each_librarys_words(message, full):
+    assert gpu.is_full(RuntimeError(message)) == full

@@ -46,6 +46,39 @@ FAULTS = {
         ("negative inputs",),
         "return x.flip(-1).amax(-1)",
     ),
+    "a norm without its lower bound": Fault(
+        "return F.normalize(x)",
+        "return x / x.norm(dim=1, keepdim=True)",
+        ("exact zeros", "got nan"),
+        "return x * x.square().sum(1, True).clamp(min=1e-24).rsqrt()",
+    ),
+    "a threshold that lets zero through": Fault(
+        "return x > 0", "return x >= 0", ("exact zeros",), "return 0 < x"
+    ),
+    "an index out of range at a tie": Fault(
+        "return x.argmax(-1)",
+        "return torch.where((x == x.amax(-1, True)).sum(-1) > 1, 10**6, x.argmax(-1))",
+        ("got 1000000",),
+        "return 49 - x.flip(-1).argmax(-1)",
+        {"inputs": "(torch.rand(6, 50) * 40).ceil()"},
+        fools_allclose=False,
+    ),
+    "a wrong array": Fault(
+        "return x + 1, (x * 2).cpu().numpy()",
+        "return x + 1, (x * 3).cpu().numpy()",
+        ("output[1]",),
+        "return x + 1, (x + x).cpu().numpy()",
+        fools_allclose=False,
+    ),
+    "a scale folded when built": Fault(
+        "return x * self.s",
+        "return x @ self.w",
+        ("re-drawn parameters", "derive it in forward"),
+        options={
+            "init": "self.s = nn.Parameter(torch.ones(50))",
+            "own": "self.s = nn.Parameter(torch.ones(50)); self.register_buffer('w', self.s.detach().diag())",
+        },
+    ),
     "zeros under atol": Fault(
         "return x.softmax(-1)",
         "return torch.zeros_like(x)",

@@ -190,7 +190,7 @@ def draw_from(module: ModuleType) -> Inputs:
     path = Path(str(module.__file__))
     if not callable(getattr(module, "get_inputs", None)):
         raise InputError(
-            f"{path} has no get_inputs(). Add one that returns a list of inputs, or pass --inputs."
+            f"{path} has no get_inputs(). Add one that returns a list of inputs, or give `run` --inputs."
         )
     with blamed(f"get_inputs() fails in {path}", path):
         try:
