@@ -5,7 +5,7 @@ from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
 from kernelopt.records.sources import constants
 
-REPLAY, EAGER, OPTIONS = "cuda graph replay", "eager", "inductor options"
+REPLAY, EAGER, OPTIONS = "cuda-graph-replay", "eager", "inductor-options"
 APPROACHES = {
     REPLAY: "Capture the compiled graph once and replay it, so that no kernel waits for Python.",
     EAGER: "Run the ops one by one, where that is faster than Inductor's code.",

@@ -13,7 +13,7 @@ from kernelopt.tools.inductor_indexing import replace_expressions
 from kernelopt.tools.inductor_kernel import callee, names
 from kernelopt.tools.inductor_program import Program, parsed, target_of
 
-FAMILY = "one_pass"
+FAMILY = "one-pass"
 APPROACH = "Hold each row of a looped reduction in registers, so that it is read once"
 
 # Half of a multiprocessor's registers.

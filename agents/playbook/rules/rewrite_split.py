@@ -17,7 +17,7 @@ from kernelopt.tools.inductor_indexing import replace_expressions
 from kernelopt.tools.inductor_kernel import callee, names, statements
 from kernelopt.tools.inductor_program import Program, parsed, target_of
 
-FAMILY = "split_rows"
+FAMILY = "split-rows"
 APPROACH = "Split the long rows of an underfilled reduction over more programs"
 
 _FOLDS = ("tl.sum", "largest", "smallest", "argmax", "argmin", "moments", "softmax_totals")

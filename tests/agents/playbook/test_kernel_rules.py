@@ -94,7 +94,7 @@ CASES = [pytest.param(block, id=block.symbol[7:40]) for name in ("rows", "images
 @pytest.mark.parametrize("block", CASES)
 def test_rewrites_compute_what_inductors_kernel_does(block):
     made = patches(block)
-    assert {patch.family for patch in made} >= {"retune", "one_pass" if "_red_" in block.symbol else "tiles"}
+    assert {patch.family for patch in made} >= {"retune", "one-pass" if "_red_" in block.symbol else "tiles"}
     with interpreting():
         for at, values in enumerate((signed, offset, wide, special)):
             expected = launched(original_launch(block), block, values)

@@ -1,8 +1,10 @@
 import torch
 
+from kernelopt.agents.playbook.dispatch import APPROACHES
 from kernelopt.agents.playbook.registry import rules
 from kernelopt.agents.playbook.roles import Playbook
 from kernelopt.agents.playbook.rules import reduced_matmul
+from kernelopt.configs.spellings import names
 from kernelopt.records.roles import Analysis, Brief, Capture, CoderInput, PlannerInput
 from kernelopt.records.search import BASELINE, Candidate
 from kernelopt.records.subject import Machine, Subject
@@ -32,4 +34,5 @@ def test_a_rule_that_fails_is_named_and_costs_the_others_nothing(monkeypatch, ca
 
 
 def test_each_family_is_one_word_that_the_command_line_can_name():
-    assert not [rule.FAMILY for rule in rules() if set(rule.FAMILY) & set(" ,")]
+    families = [*(rule.FAMILY for rule in rules()), *APPROACHES]
+    assert names(",".join(families)) == families
