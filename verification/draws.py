@@ -13,6 +13,9 @@ HUGE = 2.0**17
 # By the size of an element. 100 overflows a softmax that lacks its maximum; 16-bit values need more care.
 LARGE = {2: 4.0, 4: 30.0, 8: 30.0}
 OFFSET = {2: 12.0, 4: 100.0, 8: 100.0}
+# Overflows it behind a temperature too. Products of two such values must stay within the type's range, and in
+# float32 round by less than 1, or a softmax that fuses its scale into the subtraction would overflow as well.
+FAR = {torch.float16: 32.0}
 UNEVEN = {torch.float16: 2.0**5}
 
 
@@ -85,6 +88,7 @@ def fill(tensor: Tensor, domain: Domain, style: Style, generator: torch.Generato
     else:
         spread = {
             "small": SMALL * domain.scale,
+            "far": FAR.get(flat.dtype, 1024.0) * wide,
             "huge": HUGE * wide,
             "large": LARGE[flat.element_size()] * wide,
         }

@@ -80,6 +80,10 @@ class Standard:
         return tensors
 
     def _exact(self, trial: Trial, reference: dict[str, Tensor]) -> dict[str, Tensor]:
+        if trial.style == "far":
+            # Only overflow is looked for, which takes no float64.
+            self.in_float64 = False
+            return reference
         if self.changed:
             self.problem.load(trial)
         try:
@@ -125,7 +129,12 @@ class Standard:
         }
 
     def informative(self) -> bool:
-        return any(expected.informative for expected in self.expected.values())
+        return any(each.informative and not self._saturates(each) for each in self.expected.values())
+
+    def _saturates(self, expected: Expected) -> bool:
+        """Rounding errors on such inputs flip a saturating function, so only overflow is looked for."""
+        unsaturated = self.trial.style == "huge" and expected.floating and expected.scale > UNSATURATED
+        return self.trial.style in ("far", "huge") and not unsaturated
 
     def mismatch(self, name: str, got: Reading) -> str | None:
         """Where one tensor is wrong and by how much, or None."""
@@ -137,10 +146,12 @@ class Standard:
         expected, sample = self.expected[name], self.samples[name]
         # Zeros tie, and no change in the last bits moves them.
         tied = self.trial.style == "zeros" and expected.dtype != torch.bool
-        if (self.trial.special or tied) and not expected.floating:
+        if (self.trial.special or tied or self._saturates(expected)) and not expected.floating:
             return None
-        if self.trial.style == "huge" and not (expected.floating and expected.scale > UNSATURATED):
-            # Rounding errors of this size flip a saturating function, so only overflow is looked for.
+        if self.trial.style == "far" and not expected.truth.isfinite().all():
+            # The original is beyond its own range.
+            return None
+        if self._saturates(expected):
             found = values_mismatch(got.values, expected.truth, math.inf, expected.binding, self.lenience)
             return f"{name}{sample.locate(found.index) or ''}: {found.text}" if found else None
         if found := expected.mismatch(got.values, self.lenience):

@@ -14,6 +14,7 @@ Style = Literal[
     "zeros",
     "small",
     "large",
+    "far",
     "huge",
     "offset",
     "uneven",
@@ -30,6 +31,7 @@ _WORDS: dict[Style, str] = {
     "zeros": "inputs that hold exact zeros, and rows of them",
     "small": "small inputs",
     "large": "large inputs",
+    "far": "inputs that overflow an unguarded exponential",
     "huge": "inputs beyond float16's range",
     "offset": "inputs with a large offset",
     "uneven": "columns scaled up in one operand and down in the other",
@@ -64,7 +66,7 @@ def _sharper(seed: int, weights: int) -> list[Trial]:
         for at, style in enumerate(styles, 1)
     ]
     # The last trial rescales a weight.
-    plain: list[Style] = ["negative", "zeros"]
+    plain: list[Style] = ["negative", "zeros", "far"]
     return [*most, *(Trial(style=style, seed=seed, weights=weights) for style in plain), uneven]
 
 

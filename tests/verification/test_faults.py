@@ -128,6 +128,28 @@ FAULTS = {
     "softmax without its maximum": Fault(
         "return x.softmax(-1)", "e = x.exp(); return e / e.sum(-1, True)", ("large", "NaN"), SOFTMAX
     ),
+    "softmax without its maximum, behind a temperature": Fault(
+        "return (x / 10).softmax(-1)",
+        "e = (x / 10).exp(); return e / e.sum(-1, True)",
+        ("unguarded exponential", "NaN"),
+        f"x = x / 10; {SOFTMAX}",
+    ),
+    "softplus without its threshold, behind a scale": Fault(
+        "return F.softplus(x / 10)",
+        "return (x / 10).exp().log1p()",
+        ("unguarded exponential", "got inf"),
+        "x = x / 10; return torch.where(x > 20, x, x.exp().log1p())",
+    ),
+    **{
+        f"softmax without its maximum, in {dtype}": Fault(
+            "return x.softmax(-1)",
+            "e = x.float().exp(); return (e / e.sum(-1, True)).to(x.dtype)",
+            ("unguarded exponential", "NaN"),
+            "return x.float().softmax(-1).to(x.dtype)",
+            {"dtype": dtype},
+        )
+        for dtype in ("float16", "bfloat16")
+    },
     "early exit on underflow": Fault(
         "return x.cumprod(-1)",
         "y = torch.zeros_like(x); y[:, :40] = x[:, :40].cumprod(-1); return y",
@@ -271,6 +293,16 @@ HONEST = {
         "return x.argmax(-1)",
         "return 49 - x.flip(-1).argmax(-1)",
         {"inputs": "(torch.rand(6, 50) * 9).ceil()"},
+    ),
+    "a mask from a convolution": (
+        "return self.conv(x[None]) > 0",
+        "return 0 < self.conv(x[None])",
+        {"init": "self.conv = nn.Conv1d(6, 4, 3)"},
+    ),
+    "attention with its softmax spelled out": (
+        "return F.scaled_dot_product_attention(x, x, x)",
+        "s = x @ x.T / 50**0.5; e = (s - s.amax(-1, True)).exp(); return e @ x / e.sum(-1, True)",
+        {},
     ),
     "a dict with a number": ("return {'y': x * 2, 'n': 3}", "return {'y': x + x, 'n': 3}", {}),
     "labels": (
