@@ -1,6 +1,5 @@
 """Runs the original in other arithmetic: in float64, with TF32 rounding, or with TF32 off."""
 
-import itertools
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -96,13 +95,15 @@ def _attention(
     biases = None if bias is None else bias.expand(batch, heads, rows, columns)
     attended = query.new_empty(batch, heads, rows, value.shape[-1])
     step = max(1, _SCORES // max(1, rows * columns))
-    for sample, first in itertools.product(range(batch), range(0, heads, step)):
+    scale = width**-0.5 if scale is None else scale
+    for sample in range(batch):
         keys, values = (each[sample].repeat_interleave(heads // each.shape[1], 0) for each in (key, value))
-        some = slice(first, first + step)
-        scores = torch.bmm(query[sample, some], keys[some].mT) * (width**-0.5 if scale is None else scale)
-        scores += hidden if biases is None else biases[sample, some] + hidden
-        shares = scores.softmax(-1).masked_fill_(scores.isneginf().all(-1, keepdim=True), 0.0)
-        attended[sample, some] = torch.bmm(shares, values[some])
+        for first in range(0, heads, step):
+            some = slice(first, first + step)
+            scores = torch.bmm(query[sample, some], keys[some].mT) * scale
+            scores += hidden if biases is None else biases[sample, some] + hidden
+            shares = scores.softmax(-1).masked_fill_(scores.isneginf().all(-1, keepdim=True), 0.0)
+            attended[sample, some] = torch.bmm(shares, values[some])
     return attended
 
 
