@@ -125,8 +125,9 @@ class Expected:
         if not self.floating:
             # An integer that rounding can change is a tie.
             self.bind(witness == self.truth)
-            ends = map(int, witness.long().aminmax()) if witness.numel() else ()
-            self._reach = min(seen := [*self._reach, *ends]), max(seen)
+            if witness.numel():
+                low, high = map(int, witness.long().aminmax())
+                self._reach = min(low, self._reach[0]), max(high, self._reach[1])
             return
         witness = witness.double()
         agrees = _same_kind(witness, self.truth)

@@ -146,12 +146,12 @@ class Standard:
         expected, sample = self.expected[name], self.samples[name]
         # Zeros tie, and no change in the last bits moves them.
         tied = self.trial.style == "zeros" and expected.dtype != torch.bool
-        if (self.trial.special or tied or self._saturates(expected)) and not expected.floating:
-            return None
-        if self.trial.style == "far" and not expected.truth.isfinite().all():
-            # The original is beyond its own range.
+        if (self.trial.special or tied) and not expected.floating:
             return None
         if self._saturates(expected):
+            beyond_its_own_range = self.trial.style == "far" and not expected.truth.isfinite().all()
+            if beyond_its_own_range or not expected.floating:
+                return None
             found = values_mismatch(got.values, expected.truth, math.inf, expected.binding, self.lenience)
             return f"{name}{sample.locate(found.index) or ''}: {found.text}" if found else None
         if found := expected.mismatch(got.values, self.lenience):

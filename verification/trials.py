@@ -66,8 +66,8 @@ def _sharper(seed: int, weights: int) -> list[Trial]:
         for at, style in enumerate(styles, 1)
     ]
     # The last trial rescales a weight.
-    plain: list[Style] = ["negative", "zeros", "far"]
-    return [*most, *(Trial(style=style, seed=seed, weights=weights) for style in plain), uneven]
+    others: list[Style] = ["negative", "zeros", "far"]
+    return [*most, *(Trial(style=style, seed=seed, weights=weights) for style in others), uneven]
 
 
 def patch_trials(seeds: list[int], recorded: bool = False) -> list[Trial]:

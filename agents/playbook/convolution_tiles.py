@@ -47,13 +47,14 @@ def _variants(site: Site, brief: Brief, most: int) -> Iterator[Patch]:
     staged = layer.transposed or (pays and max(layer.taps) > 1)
     staged = staged and not site.shortcut and can_block(layer, site.after, brief)
     # Where variants are scarce: deep windows over a planar input gather slowly, and staging does it once.
-    gathers = gathers and not (staged and most < 4 and _is_planar(site) and layer.depth >= 512)
+    scarce = most < 4
+    gathers = gathers and not (staged and scarce and _is_planar(site) and layer.depth >= 512)
     if gathers:
         tiles = _tiles(site, machine)[: 1 if staged else most]
         yield patches.gathered(site, tiles, in_place=_reads_in_place(site, small))
     if staged:
         # In a network of many layers cuDNN's variant counts against the share too.
-        left = most - gathers - (most < 4)
+        left = most - gathers - scarce
         yield patches.blocked(site, blockings(layer, site.after, machine)[: max(left, 1)])
     if not site.shortcut and not (gathers and (small or layer.channels < 8)):
         fused = patches.vendor_fused(site)
