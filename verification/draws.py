@@ -93,6 +93,9 @@ def fill(tensor: Tensor, domain: Domain, style: Style, generator: torch.Generato
             "large": LARGE[flat.element_size()] * wide,
         }
         flat.normal_(0.0, spread.get(style, domain.scale), generator=generator)
+        if style == "far":
+            # A small tensor may draw no value that far out.
+            plant(tensor, 4 * spread[style], -4 * spread[style], generator.initial_seed())
 
 
 def plant(tensor: Tensor, first: float, last: float, seed: int) -> None:
@@ -106,12 +109,17 @@ def plant(tensor: Tensor, first: float, last: float, seed: int) -> None:
         target[(row, *inner)].fill_(value)
 
 
-def summed_dims(left: Tensor, right: Tensor, is_weight: bool) -> tuple[int, int] | None:
-    """The dimensions that a product of these two would sum over, going by their shapes."""
+def summed_dims(
+    left: Tensor, right: Tensor, is_weight: bool, transposed: bool = False
+) -> tuple[int, int] | None:
+    """The dimensions that a product of these two would sum over, going by their shapes.
+
+    A `transposed` convolution's weight has its input channels first.
+    """
     if min(left.ndim, right.ndim) < 2 or not (left.is_floating_point() and right.is_floating_point()):
         return None
     if is_weight and right.ndim > 2:
-        options = [(1, 1), (1, 0)] if left.ndim == right.ndim else []
+        options = [(1, 0 if transposed else 1), (1, 0)] if left.ndim == right.ndim else []
     elif is_weight:
         options = [(-1, dim) for dim in sorted((0, 1), key=right.stride)]
     else:

@@ -192,7 +192,8 @@ class ModelProblem(Problem):
             if dims := summed_dims(left, other, is_weight=False):
                 return other, dims
         for name, weight in self.model.named_parameters() if self.uneven_weights else ():
-            if dims := summed_dims(left, weight, is_weight=True):
+            layer = self.model.get_submodule(name.rpartition(".")[0])
+            if dims := summed_dims(left, weight, True, getattr(layer, "transposed", False) is True):
                 return name, dims
         return None
 

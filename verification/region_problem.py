@@ -117,8 +117,9 @@ class RegionProblem(Problem):
             fill(tensor, domain, trial.style, generator_for(tensor.device, trial.seed, at))
         if trial.style != "uneven":
             return True
-        for right, domain in zip(self.inputs[1:], self.domains[1:], strict=True):
-            if dims := summed_dims(self.inputs[0], right, domain.weight):
+        for node, right, domain in list(zip(self.region.inputs, self.inputs, self.domains, strict=True))[1:]:
+            transposed = any(user.args.get("transposed") for user, _, _ in _uses(self.region, node.name))
+            if dims := summed_dims(self.inputs[0], right, domain.weight, transposed):
                 unbalance(self.inputs[0], dims[0], up=True)
                 unbalance(right, dims[1], up=False)
                 return True

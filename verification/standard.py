@@ -65,6 +65,8 @@ class Standard:
         }
         del tensors
         self.in_float64, self.simulated_tf32 = True, False
+        # Whether values far beyond the usual ones reach the original's ops.
+        self._swamped = trial.style == "huge"
         exact = self._exact(trial, reference)
         self.expected = {name: Expected(reference[name], exact[name]) for name in reference}
         self._witnesses = self._call_witnesses()
@@ -133,8 +135,8 @@ class Standard:
 
     def _saturates(self, expected: Expected) -> bool:
         """Rounding errors on such inputs flip a saturating function, so only overflow is looked for."""
-        unsaturated = self.trial.style == "huge" and expected.floating and expected.scale > UNSATURATED
-        return self.trial.style in ("far", "huge") and not unsaturated
+        unsaturated = expected.floating and expected.scale > UNSATURATED
+        return self.trial.style == "far" or (self._swamped and not unsaturated)
 
     def mismatch(self, name: str, got: Reading) -> str | None:
         """Where one tensor is wrong and by how much, or None."""
@@ -186,6 +188,9 @@ class Standard:
         if trial.special:
             self._free_independent()
             yield True
+        if trial.style == "uneven":
+            self._swamped = not self._scales_cancel()
+            yield True
         if self.tf32 and self.in_float64:
             reference = {name: each.reference for name, each in expected.items()}
             for rounding in range(POOLED_DRAWS if few else 2):
@@ -209,6 +214,17 @@ class Standard:
             for draw in range(1, POOLED_DRAWS if few else 3):
                 self._pool(draw)
                 yield True
+
+    def _scales_cancel(self) -> bool:
+        """Whether the original gives about the same without the scaling. A skip connection doesn't."""
+        even = self.trial.model_copy(update={"style": "signed"})
+        self.problem.load(even)
+        readings = self._read(even)
+        return all(
+            largest(readings[name].values - each.reference) <= UNRELATED * each.scale
+            for name, each in self.expected.items()
+            if each.floating and name not in self.changed
+        )
 
     def _free_independent(self) -> None:
         """An output that doesn't depend on the special value got it by 0 * NaN, which algebra may skip."""

@@ -283,6 +283,11 @@ HONEST = {
         "return (x @ self.fc.weight.T + self.fc.bias).tanh()",
         {"dtype": "bfloat16"},
     ),
+    "a bounded path around a product, which scaled columns swamp": (
+        "return self.fc(x).tanh() + x[:, :40].sin()",
+        "return self.fc(x).tanh() + (x[:, :40] / 3 * 3).sin()",
+        {},
+    ),
     "a scalar that cancels": (
         "return (x - x.mean() + 1e-3).sum()",
         "return (x - x.mean() + 1e-3).sum(0).flip(0).sum()",

@@ -1,0 +1,31 @@
+import pytest
+import torch
+
+from kernelopt.records.aten import GraphIndex
+from kernelopt.records.subject import Subject
+from kernelopt.runtime.tracing import trace_model
+from kernelopt.tools.subject import Built
+from kernelopt.verification.draws import Domain, fill, generator_for
+from kernelopt.verification.model_problem import ModelProblem
+from kernelopt.verification.region_problem import RegionProblem
+from kernelopt.verification.trials import Survey, Trial
+
+
+def test_every_far_draw_overflows_exp_however_few_its_values():
+    tensor = torch.empty(2, 3, dtype=torch.float16)
+    for seed in range(20):
+        fill(tensor, Domain(), "far", generator_for("cpu", seed))
+        assert tensor.float().exp().isinf().any() and tensor.float().neg().exp().isinf().any()
+
+
+@pytest.mark.parametrize("kind", [torch.nn.Conv1d, torch.nn.ConvTranspose1d])
+@torch.no_grad()
+def test_uneven_scales_cancel_in_a_convolution_with_as_many_outputs_as_inputs(kind):
+    layer, x = kind(6, 6, 3).eval(), torch.randn(2, 6, 9)
+    index = GraphIndex(trace_model(layer, [x])[0])
+    region = index.cut([index.find("aten.convolution.default")[0].name]).region
+    built = Built(layer, (x,), {}, lambda _: ((x,), {}))
+    for problem in (RegionProblem(region, "cpu"), ModelProblem(Subject(model="m"), built, Survey())):
+        assert problem.load(Trial(style="uneven", seed=1, weights=1))
+        assert problem.inputs[0].abs().max() > 1e6
+        assert problem.reference().abs().max() < 100
