@@ -99,9 +99,10 @@ class Bench:
             else []
         )
         # Far from the GPU's limit, the answer is known and one compile can be saved.
-        waits_long = parent.busy_ms is not None and parent.busy_ms < parent.latency_ms / 2
+        capture = self.brief.capture
+        waits_long = dispatch.replay_may_pay(parent.latency_ms / 2, parent.busy_ms, capture)
         plain = None if replay and waits_long else self.timed(patches, parent, description)
-        if plain and not (replay and dispatch.gpu_waits(plain.latency_ms, plain.busy_ms)):
+        if plain and not (replay and dispatch.replay_may_pay(plain.latency_ms, plain.busy_ms, capture)):
             return plain
         try:
             replayed = self.timed([*patches, *replay], parent, f"{description} Replayed as a CUDA graph.")

@@ -1,8 +1,9 @@
 """The playbook's dispatch patches: other ways to compile and launch the same graphs."""
 
 from kernelopt.configs.settings import Settings
+from kernelopt.records.aten import INPUT
 from kernelopt.records.patch import Patch
-from kernelopt.records.roles import Brief
+from kernelopt.records.roles import Brief, Capture
 from kernelopt.records.sources import constants
 
 REPLAY, EAGER, OPTIONS = "cuda-graph-replay", "eager", "inductor-options"
@@ -16,7 +17,7 @@ _SOURCES = {
     EAGER: "EAGER = True\n",
     OPTIONS: 'INDUCTOR = {"coordinate_descent_tuning": True}\n',
 }
-# Below this share of the call, the GPU waits long enough for a replay to be worth its input copy.
+# Below this share of the call, the GPU waits long enough for a replay to be worth a try.
 _BUSY_SHARE = 0.97
 
 
@@ -60,3 +61,16 @@ def replays(patches: list[Patch]) -> bool:
 
 def gpu_waits(latency_ms: float, busy_ms: float | None) -> bool:
     return busy_ms is not None and busy_ms < _BUSY_SHARE * latency_ms
+
+
+def replay_may_pay(latency_ms: float, busy_ms: float | None, capture: Capture) -> bool:
+    """Whether the GPU waits for longer than a replay takes to copy the inputs and the outputs."""
+    copied = sum(
+        node.value.nbytes
+        for graph in capture.graphs
+        for node in graph.nodes
+        if node.value and (node.name in graph.outputs or (node.op == INPUT and not node.value.weight))
+    )
+    bandwidth = capture.machine.bandwidth_gb_s
+    copies_ms = 2 * copied / bandwidth / 1e6 if bandwidth else 0.0
+    return busy_ms is not None and gpu_waits(latency_ms, busy_ms + copies_ms)

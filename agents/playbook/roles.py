@@ -158,7 +158,7 @@ class Playbook:
     def _dispatch_plans(self, given: PlannerInput) -> Iterable[Plan]:
         best, brief = given.best, given.brief
         promising = {
-            dispatch.REPLAY: dispatch.gpu_waits(best.latency_ms, best.busy_ms)
+            dispatch.REPLAY: dispatch.replay_may_pay(best.latency_ms, best.busy_ms, brief.capture)
             and not dispatch.replays(best.patches),
             dispatch.EAGER: brief.capture.eager_ms < best.latency_ms,
             dispatch.OPTIONS: self._thorough and bool(worthwhile(given.analysis.targets, best.latency_ms)),

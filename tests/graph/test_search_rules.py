@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from kernelopt.agents.playbook.dispatch import replay_may_pay
 from kernelopt.configs.settings import SearchSettings, Settings, Switches
 from kernelopt.graph import meltdown, searching
 from kernelopt.graph.autotuned import is_promising
@@ -196,3 +197,10 @@ def test_the_drawing_shows_the_roles_the_meltdown_edge_and_the_gates():
     assert {"analyzer", "profiler", "planner", "coder", "reviewer"} <= set(drawing.nodes)
     assert ("meltdown", "replan") in [(edge.data, edge.target) for edge in drawing.edges]
     assert len([name for name in drawing.nodes if name.startswith("verify:") and "__" not in name]) >= 4
+
+
+@pytest.mark.parametrize(("latency_ms", "pays"), [(1.5, False), (2.0, True)])
+def test_a_replay_is_tried_only_where_the_wait_exceeds_its_copies(latency_ms, pays):
+    # 16 bytes in and 16 out, each read and written, take 0.64 ms at this rate.
+    capture = CAPTURE.model_copy(update={"machine": Machine(device="cuda", name="gpu", bandwidth_gb_s=1e-4)})
+    assert replay_may_pay(latency_ms, 1.0, capture) is pays
