@@ -20,7 +20,7 @@ from kernelopt.records.blocks import Profile
 from kernelopt.records.roles import Capture
 from kernelopt.records.search import BASELINE, Candidate, Target
 from kernelopt.tools.baselines import DEFAULT, modes_for
-from kernelopt.tools.capture import capture_model, measure, signature_of
+from kernelopt.tools.capture import first_look, measure
 from kernelopt.tools.ncu import profile_blocks
 from kernelopt.tools.subject import prefetch, short_name, subjects_of
 from kernelopt.tools.worker import JobFailed
@@ -66,7 +66,7 @@ def capture(state: State, shop: Workshop) -> Update:
     shop.say(f"Capturing {short_name(subject)} on {subject.device} {subject.sizes or ''}".rstrip())
     pool.subject_bytes = 0
     try:
-        captured = pool.call(capture_model, subject, trusted=True)
+        captured, signature = pool.call(first_look, subject, trusted=True)
         shop.machine, shop.card_checked = captured.machine, True
         pool.subject_bytes = captured.peak_bytes
         if subject.device == "cuda" and shop.settings.llm.model != "handoff":
@@ -75,7 +75,6 @@ def capture(state: State, shop: Workshop) -> Update:
             for mode in modes_for(subject.device, max_autotune=False):
                 if mode != DEFAULT:
                     shop.baseline(mode)
-        signature = shop.plain_job(signature_of, trusted=True)
         measured = shop.plain_job(measure, [], trusted=True)
     except JobFailed as failure:
         raise KernelOptError(

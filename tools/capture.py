@@ -28,13 +28,16 @@ class Signature(Record):
     torch: str
 
 
+def _signature(subject: Subject, built: Built) -> Signature:
+    call = describe_call(built.model, *flatten(built.args, built.kwargs))
+    return Signature(
+        model=identity(built.model), call=call, card=device_name(subject.device), torch=torch_version()
+    )
+
+
 def signature_of(subject: Subject) -> Signature:
     with running(subject):
-        built = build(subject)
-        call = describe_call(built.model, *flatten(built.args, built.kwargs))
-        return Signature(
-            model=identity(built.model), call=call, card=device_name(subject.device), torch=torch_version()
-        )
+        return _signature(subject, build(subject))
 
 
 def card_here(device: Device) -> str | None:
@@ -57,12 +60,18 @@ def eager_peak_bytes(subject: Subject) -> int:
 
 
 def capture_model(subject: Subject) -> Capture:
+    return first_look(subject)[0]
+
+
+def first_look(subject: Subject) -> tuple[Capture, Signature]:
+    """Both from one build, since a second job would queue for the model's memory again."""
     with running(subject):
         built, peak_bytes = _called(subject)
+        signature = _signature(subject, built)
         graphs = trace_model(built.model, built.args, built.kwargs)
         eager_ms = timing.latency_ms(lambda: built.model(*built.args, **built.kwargs), subject.device)
     matmul, cudnn = tf32_flags(subject)
-    return Capture(
+    capture = Capture(
         machine=describe(subject.device),
         graphs=graphs,
         eager_ms=eager_ms,
@@ -70,6 +79,7 @@ def capture_model(subject: Subject) -> Capture:
         matmul_tf32=matmul,
         cudnn_tf32=cudnn,
     )
+    return capture, signature
 
 
 def measure(subject: Subject, patches: list[Patch]) -> Measurement:

@@ -91,6 +91,21 @@ def _lock(stack: ExitStack, path: Path, mode: int) -> int:
     return descriptor
 
 
+@contextmanager
+def turn_at(path: Path) -> Iterator[None]:
+    """One process at a time. The wait is not counted against the job, since the holder may await the card."""
+    with ExitStack() as held:
+        with ExitStack() as queue:
+            _stop_the_clock(queue)
+            _lock(held, path, fcntl.LOCK_EX)
+        yield
+
+
+def _stop_the_clock(queue: ExitStack) -> None:
+    if waiting := os.environ.get(WAIT_FILE):
+        _lock(queue, Path(waiting), fcntl.LOCK_SH)
+
+
 def _cuda() -> ModuleType | None:
     """torch.cuda, if this process has a context that it may wait on."""
     cuda = sys.modules.get("torch.cuda")
@@ -111,8 +126,7 @@ def _switch(mode: int | None) -> None:
     if mode is None:
         return
     with ExitStack() as held, ExitStack() as queue:
-        if waiting := os.environ.get(WAIT_FILE):
-            _lock(queue, Path(waiting), fcntl.LOCK_SH)
+        _stop_the_clock(queue)
         _lock(queue, _file("turnstile"), fcntl.LOCK_EX)
         if mode == fcntl.LOCK_EX:
             _lock(held, _file("timing"), fcntl.LOCK_EX)

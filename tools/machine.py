@@ -16,10 +16,10 @@ from kernelopt.errors import InputError
 from kernelopt.files import write_whole
 from kernelopt.records.base import digest
 from kernelopt.records.subject import Device, Machine
-from kernelopt.tools import gpu
+from kernelopt.tools import gpu, timing
 
 # Raise when the measurements change, so that older figures are not read back.
-_METHOD = 1
+_METHOD = 2
 
 
 def _versions(device: Device) -> dict[str, str]:
@@ -67,8 +67,8 @@ def _best_seconds(call: Callable[[], object], device: Device) -> float:
     times = []
     with gpu.shared():
         call()
-    with gpu.exclusive():
-        for _ in range(3):
+    with timing.alone(hush=device == "cuda"):
+        for _ in range(5):
             call()
             synchronize()
             start = perf_counter()
@@ -105,16 +105,23 @@ def _peak_tflops(device: Device, arithmetic: str) -> float:
         return 2 * side**3 / _best_seconds(lambda: torch.mm(a, b, out=out), device) / 1e12
 
 
+def _with_ceilings(machine: Machine) -> Machine:
+    kinds = ["float32", "float16", "bfloat16", *(["tf32"] if machine.device == "cuda" else [])]
+    peaks = {kind: _peak_tflops(machine.device, kind) for kind in kinds}
+    bandwidth = _bandwidth_gb_s(machine)
+    if machine.device == "cuda":
+        torch.cuda.empty_cache()
+    return machine.model_copy(update={"bandwidth_gb_s": bandwidth, "peak_tflops": peaks})
+
+
 def describe(device: Device) -> Machine:
     machine = _limits(device)
     threads = torch.get_num_threads() if device == "cpu" else 0
     path = gpu.lock_folder() / f"machine-{digest(_METHOD, threads, machine.model_dump())}.json"
-    with suppress(OSError, ValueError):
-        return Machine.model_validate_json(path.read_bytes())
-    kinds = ["float32", "float16", "bfloat16", *(["tf32"] if device == "cuda" else [])]
-    peaks = {kind: _peak_tflops(device, kind) for kind in kinds}
-    machine = machine.model_copy(update={"bandwidth_gb_s": _bandwidth_gb_s(machine), "peak_tflops": peaks})
-    if device == "cuda":
-        torch.cuda.empty_cache()
-    write_whole(path, machine.model_dump_json())
+    # Runs that start together take the first one's figures.
+    with gpu.turn_at(path.with_suffix(".lock")):
+        with suppress(OSError, ValueError):
+            return Machine.model_validate_json(path.read_bytes())
+        machine = _with_ceilings(machine)
+        write_whole(path, machine.model_dump_json())
     return machine

@@ -8,7 +8,7 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from time import perf_counter
 from typing import Any
 
@@ -18,6 +18,7 @@ from torch.profiler import ProfilerActivity, profile
 from kernelopt.records.base import Record
 from kernelopt.records.blocks import KernelProfile
 from kernelopt.tools import gpu
+from kernelopt.tools.hush import hushed
 
 Call = Callable[[], object]
 Device = str | torch.device
@@ -43,10 +44,10 @@ def synchronizer(device: Device) -> Call:
 
 
 @contextmanager
-def alone() -> Iterator[None]:
+def alone(hush: bool = False) -> Iterator[None]:
     """The device lock, without Python's garbage collector, whose pauses belong to no call."""
     collecting = gc.isenabled()
-    with gpu.exclusive():
+    with gpu.exclusive(), hushed() if hush else nullcontext():
         gc.disable()
         try:
             yield
@@ -74,7 +75,7 @@ def latency_ms(call: Call, device: Device, *, budget_s: float = 0.1) -> float:
     """The median of synchronized calls, in the quietest of three windows. Noise only ever adds time."""
     synchronize = synchronizer(device)
     call()
-    with alone():
+    with alone(hush=_on_gpu(device)):
         count = min(300, max(1, round(budget_s * 1e3 / WINDOWS / warm_ms(call, synchronize))))
         return min(
             statistics.median(mean_ms(call, synchronize) for _ in range(count)) for _ in range(WINDOWS)
@@ -119,7 +120,7 @@ def interleaved(
         call()
     taken: list[tuple[str, list[float]]] = []
     order = random.Random()
-    with alone():
+    with alone(hush=_on_gpu(device)):
         lead_ins = _lead_ins({label: warm_ms(call, synchronize) for label, call in calls.items()})
         deadline = perf_counter() + budget_s
         for done in range(rounds):
@@ -210,11 +211,14 @@ def isolated_us(fn: Callable[..., object], args: Sequence[Any], device: Device) 
                 for _ in range(4):
                     evict()
                 times.append(_event_us(call))
-            return statistics.median(times)
+            return min(times)
         repeats = min(10, math.ceil(LONG_KERNEL_US / max(estimate, 1.0)))
         both, empty = _captured([evict, call] * repeats + [evict]), _captured([evict] * (repeats + 1))
-        differences = [_event_us(both.replay) - _event_us(empty.replay) for _ in range(6)]
-        return max(0.1, statistics.median(differences[1:]) / repeats)
+        # Another process's time slice can fall into either, and only ever adds time.
+        with_calls, without = map(
+            min, zip(*[(_event_us(both.replay), _event_us(empty.replay)) for _ in range(6)], strict=True)
+        )
+        return max(0.1, (with_calls - without) / repeats)
 
 
 _profiled: set[ProfilerActivity] = set()

@@ -1,4 +1,5 @@
 import fcntl
+import signal
 import subprocess
 import sys
 import threading
@@ -6,7 +7,7 @@ import time
 
 import pytest
 
-from kernelopt.tools import gpu
+from kernelopt.tools import gpu, hush
 
 
 @pytest.fixture(autouse=True)
@@ -152,3 +153,12 @@ def test_a_long_hold_gives_way_and_goes_on():
 )
 def test_a_full_card_is_known_in_each_librarys_words(message, full):
     assert gpu.is_full(RuntimeError(message)) == full
+
+
+def test_a_hush_that_hangs_stops_nobody(monkeypatch):
+    with subprocess.Popen(["sleep", "30"], start_new_session=True) as worker, hush.hushed():
+        monkeypatch.setattr(hush, "LONGEST_S", 0.3)
+        hush.obey(hush.hush_file(), worker.pid, str(gpu.lock_folder() / "wait"))
+        assert time.time() - hush.hush_file().stat().st_mtime >= 0.3
+        worker.terminate()
+        assert worker.wait(5) == -signal.SIGTERM

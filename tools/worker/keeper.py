@@ -16,7 +16,8 @@ from contextlib import suppress
 
 import psutil
 
-from kernelopt.tools.worker.wire import Kind, Vitals, send
+from kernelopt.tools import gpu, hush
+from kernelopt.tools.worker.wire import Kind, Start, Vitals, send
 
 TICK_S = 0.1
 # Listing descendants reads all of /proc.
@@ -86,8 +87,10 @@ def _ended(status: int) -> Vitals:
     )
 
 
-def _watch(worker: int, line: socket.socket, limit: int) -> Vitals | None:
-    memory, reported = _Memory(worker), 0
+def _watch(worker: int, line: socket.socket, start: Start) -> Vitals | None:
+    memory, reported, limit, hush_file = _Memory(worker), 0, start.memory_bytes, hush.hush_file()
+    poll = select.poll()
+    poll.register(line, select.POLLIN)
     while True:
         if (used := memory.sample()) > limit:
             message = f"the worker took over {limit / 2**30:.3g} GB of host memory (workers.memory_gb)"
@@ -95,22 +98,22 @@ def _watch(worker: int, line: socket.socket, limit: int) -> Vitals | None:
         if used > 1.02 * reported:
             reported = used
             send(line, Kind.OUTCOME, Vitals(peak_bytes=used))
-        poll = select.poll()
-        poll.register(line, select.POLLIN)
-        if poll.poll(TICK_S * 1e3):
-            if line.recv(1):
-                os.kill(worker, signal.SIGUSR1)
-                time.sleep(TICK_S)
-            return None
+        for _ in range(round(TICK_S / hush.POLL_S)):
+            if poll.poll(hush.POLL_S * 1e3):
+                if line.recv(1):
+                    os.kill(worker, signal.SIGUSR1)
+                    time.sleep(TICK_S)
+                return None
+            hush.obey(hush_file, worker, start.environment[gpu.WAIT_FILE])
         while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
             if reaped[0] == worker:
                 return _ended(reaped[1])
 
 
-def keep(worker: int, line: socket.socket, limit: int) -> None:
+def keep(worker: int, line: socket.socket, start: Start) -> None:
     try:
         with suppress(ConnectionError):
-            if end := _watch(worker, line, limit):
+            if end := _watch(worker, line, start):
                 send(line, Kind.OUTCOME, end)
     finally:
         with suppress(OSError):

@@ -43,6 +43,10 @@ def capacity_bytes() -> int:
     return int(total * USABLE_SHARE)
 
 
+def is_large(size: int) -> bool:
+    return size > capacity_bytes() * SMALL_JOB_SHARE
+
+
 def _fits(size: int, entries: Entries, capacity: int) -> bool:
     return size + sum(entries["job"]) + sum(entries["worker"]) <= capacity
 

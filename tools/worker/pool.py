@@ -24,6 +24,7 @@ from kernelopt.tools.worker.environment import cores, worker_environment
 from kernelopt.tools.worker.journal import Entry
 from kernelopt.tools.worker.mounts import module_folders
 from kernelopt.tools.worker.process import Worker, Zygote
+from kernelopt.tools.worker.serve import open_device
 from kernelopt.tools.worker.wire import Job, JobFailed, Outcome, Start, codec, encode
 
 T = TypeVar("T")
@@ -131,44 +132,45 @@ class Pool:
         Time spent waiting for the device is not counted against `timeout_s`. A `fresh` job has a process to
         itself, and a `trusted` one gets a process that has run only trusted jobs, so no candidate code.
         `marks` gets this process's clock at each `mark()` of the job. It reserves `peaks` times
-        `subject_bytes`; the default has room for a second set of inputs and of outputs.
+        `subject_bytes`; the default has room for a second set of inputs and of outputs. With 0 it never
+        waits for memory.
         """
-        types = codec(fn, len(args))
-        job = Job(
-            module=fn.__module__,
-            file=getattr(sys.modules.get(fn.__module__), "__file__", None),
-            name=fn.__name__,
-            count=len(args),
-            arguments=encode(types.arguments, args).decode(),
-        )
+        job = _job(fn, *args)
         seen = [] if marks is None else marks
         attempt = functools.partial(self._run, timeout_s or self.settings.timeout_s, fresh, trusted, seen)
-        outcome, result = attempt(job, round(peaks * self.subject_bytes))
+        outcome, result = attempt(job, round(peaks * self.subject_bytes) if peaks else None)
         if outcome.cause and gpu.is_full(outcome.message):
             # It may be the neighbours' doing, so the job gets the card to itself once.
             seen.clear()
             outcome, result = attempt(job.model_copy(update={"alone": True}), ledger.capacity_bytes() + 1)
         _raise_failure(outcome)
         try:
-            return types.result.validate_json(result)[0]
+            return codec(fn, len(args)).result.validate_json(result)[0]
         except ValueError as error:
             raise JobFailed("protocol", f"the job's result can't be read: {error!s:.300}") from error
 
     def _run(
-        self, timeout_s: float, fresh: bool, trusted: bool, marks: list[float], job: Job, size: int
+        self, timeout_s: float, fresh: bool, trusted: bool, marks: list[float], job: Job, size: int | None
     ) -> tuple[Outcome, bytes]:
-        entry = Entry(job.name, size)
+        entry = Entry(job.name, size or 0)
         with ExitStack() as held:
             if self._journal:
                 held.callback(entry.write, self._journal)
             held.enter_context(self._slots)
-            entry.lap()
-            held.enter_context(ledger.reserve(size, self._check_open))
-            entry.lap()
+            entry.enter("start_s")
             worker, reusable = self._take(fresh, trusted), False
             try:
                 worker.wait_until_ready()
-                entry.lap()
+                if size and ledger.is_large(size) and not (worker.has_run or job.alone):
+                    # A context takes seconds to make, for which no memory should lie reserved.
+                    outcome, result = worker.run(_job(open_device), self.settings.timeout_s, [])
+                    if outcome.cause:
+                        entry.outcome = outcome.cause
+                        return outcome, result
+                entry.enter("memory_wait_s")
+                if size is not None:
+                    held.enter_context(ledger.reserve(size, self._check_open))
+                entry.enter("run_s")
                 outcome, result = worker.run(job, timeout_s, marks)
                 entry.outcome, reusable = outcome.cause or "done", not (fresh or outcome.retire)
                 return outcome, result
@@ -220,6 +222,16 @@ class Pool:
         shutil.rmtree(self.scratch, ignore_errors=True)
         with _zygotes_lock:
             self._zygote.users -= 1
+
+
+def _job(fn: Callable[..., Any], *args: Any) -> Job:
+    return Job(
+        module=fn.__module__,
+        file=getattr(sys.modules.get(fn.__module__), "__file__", None),
+        name=fn.__name__,
+        count=len(args),
+        arguments=encode(codec(fn, len(args)).arguments, args).decode(),
+    )
 
 
 def _raise_failure(outcome: Outcome) -> None:

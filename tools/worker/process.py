@@ -89,6 +89,7 @@ class Worker:
         self.peak_bytes = 0
         # How long its last job waited for the device.
         self.waited_s = 0.0
+        self.has_run = False
         self._zygote, self._ready = zygote, False
         self._end: Vitals | None = None
         self._tail, self._written = b"", 0
@@ -162,6 +163,7 @@ class Worker:
     def run(self, job: Job, timeout_s: float, marks: list[float]) -> tuple[Outcome, bytes]:
         """Raises JobFailed when the worker is of no more use."""
         self._tail, self._written, self.waited_s = b"", 0, 0.0
+        self.has_run = True
         # No write to a worker may block for ever: it may have stopped reading.
         self._jobs.settimeout(timeout_s)
         with suppress(ConnectionError, TimeoutError):

@@ -44,6 +44,14 @@ def may_get_more_memory() -> bool:
     return _job is not None and not _job.alone
 
 
+def open_device() -> None:
+    """A job that makes this process's CUDA context."""
+    import torch
+
+    if torch.cuda.is_available():
+        torch.empty(1, device="cuda")
+
+
 @functools.cache
 def _module(name: str, file: str | None) -> ModuleType:
     if name.startswith("kernelopt.") or file is None:

@@ -93,7 +93,7 @@ def _keep(control: socket.socket, descriptors: list[int], fork: bool) -> None:
     worker = _fork(work)
     os.close(jobs)
     os.close(output)
-    keeper.keep(worker, line, start.memory_bytes)
+    keeper.keep(worker, line, start)
 
 
 def _reap(keepers: set[int]) -> None:

@@ -15,7 +15,7 @@ import pytest
 from kernelopt.configs.settings import WorkerSettings
 from kernelopt.errors import BundleError, MachineError
 from kernelopt.records.gates import Speed
-from kernelopt.tools import gpu
+from kernelopt.tools import gpu, hush
 from kernelopt.tools.worker import JobFailed, Pool, current_pool, ledger, mark, process, using
 
 
@@ -76,6 +76,20 @@ def fill_the_card_once(record: Path) -> list[int]:
 def take_the_device() -> str:
     with gpu.exclusive():
         return "mine"
+
+
+def states_around_a_hush(other: int) -> list[bool]:
+    def stopped_within(seconds: float, wanted: bool) -> bool:
+        deadline = time.monotonic() + seconds
+        while (stopped := psutil.Process(other).status() == psutil.STATUS_STOPPED) != wanted:
+            if time.monotonic() > deadline:
+                break
+            time.sleep(0.01)
+        return stopped
+
+    with gpu.exclusive(), hush.hushed():
+        during = stopped_within(5, True)
+    return [during, stopped_within(5, False)]
 
 
 def marked_sleep(seconds: float) -> None:
@@ -195,6 +209,25 @@ def test_waiting_for_the_device_is_not_counted(pool):
             time.sleep(2)
             assert not job.done()
         assert job.result() == "mine"
+
+
+def test_a_hush_stops_the_other_workers_until_it_ends(pool):
+    other = pool.call(pid, trusted=True)
+    assert pool.call(states_around_a_hush, other) == [True, False]
+    assert pool.call(pid, trusted=True) == other
+
+
+def test_a_job_that_reserves_nothing_passes_a_full_ledger(tmp_path, monkeypatch):
+    monkeypatch.setenv(gpu.LOCK_FOLDER, str(tmp_path))
+    with (
+        ThreadPoolExecutor() as threads,
+        Pool(WorkerSettings(count=2, sandbox="off")) as pool,
+        ledger.reserve(ledger.capacity_bytes() + 1),
+    ):
+        pool.subject_bytes = ledger.capacity_bytes() // 4
+        large = threads.submit(pool.call, pid)
+        assert threads.submit(pool.call, pid, peaks=0).result(60)
+        assert not large.done()
 
 
 def test_a_job_that_finds_the_card_full_runs_again_alone(pool, tmp_path):
