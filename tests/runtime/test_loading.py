@@ -24,6 +24,7 @@ from kernelopt.runtime.loading import applied, router_of
 
 CPU = pytest.param(("cpu", "EAGER = True\n"), id="cpu")
 REPLAY = pytest.param(("cuda", "REPLAY = True\n"), id="replay", marks=pytest.mark.gpu)
+PLAIN = pytest.param(("cuda", None), id="plain", marks=pytest.mark.gpu)
 
 
 def close(actual, expected):
@@ -32,7 +33,7 @@ def close(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=tolerance, atol=tolerance)
 
 
-@pytest.fixture(params=[CPU, REPLAY])
+@pytest.fixture(params=[CPU, REPLAY, PLAIN])
 def loaded(request, make_net, patches_for, tmp_path):
     device, dispatch = request.param
     model, x = make_net(device), torch.randn(2, 4, 6, 6, device=device)
@@ -113,6 +114,21 @@ def test_a_changed_attribute_is_not_served_by_the_old_graph(loaded):
     fast.scale = 1
     for _ in range(2):
         close(fast(-x), model(-x))
+
+
+def test_a_graph_that_starts_before_its_guards_runs_once_a_call(make_net, bundle, monkeypatch):
+    model, x, spaced = make_net(), torch.randn(2, 4, 6, 6), torch.randn(2, 4, 6, 12)[..., ::2]
+    fast, early = kernelopt.load(model, bundle), []
+    fast(x)
+    (stitched,) = router_of(fast).stitched.values()
+    launcher, guarded = stitched.backend.whole, stitched._compiled
+    run = launcher._run
+    monkeypatch.setattr(launcher, "_run", lambda *given: early.append("run") or run(*given))
+    monkeypatch.setattr(stitched, "_compiled", lambda *args: early.append("guards") or guarded(*args))
+    close(fast(-x), model(-x))
+    assert early == ["run", "guards"]
+    close(fast(spaced), model(spaced))
+    assert early[2:] == ["guards"]
 
 
 def test_a_hook_added_later_runs_until_it_is_removed(loaded):

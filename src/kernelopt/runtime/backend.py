@@ -109,7 +109,9 @@ class Backend:
         compiled = compiled or (rewritten.module if rewritten else module).forward
         if rewritten is None and not options.get("REPLAY"):
             return compiled
-        launcher = Launcher(compiled, traced, rewritten, inputs, bool(options.get("REPLAY")), self.shared)
+        launcher = Launcher(
+            compiled, traced, rewritten, inputs, bool(options.get("REPLAY")), self.shared, whole
+        )
         self._launchers.add(launcher)
         if whole:
             self.whole = launcher

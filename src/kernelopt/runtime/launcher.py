@@ -49,7 +49,9 @@ class Launcher:
         inputs: Sequence[Any],
         replay: bool,
         shared: Shared,
+        whole: bool = False,
     ) -> None:
+        """`whole` says that this graph is all that one model's call does."""
         tensors = [at for at, value in enumerate(inputs) if isinstance(value, torch.Tensor)]
         _watch_fused_optimizers()
         self._compiled = compiled
@@ -61,45 +63,71 @@ class Launcher:
         self._kept = rewritten.kept if rewritten else None
         self._fold = rewritten.fold if rewritten else lambda _: []
         self._fold_reads = rewritten.fold_reads if rewritten else []
-        self._pinned = traced.weights if replay else self._fold_reads
+        self._runs_early = whole and not (replay or traced.symbolic)
+        self._pinned = traced.weights if replay or self._runs_early else self._fold_reads
         self._device = next((inputs[at].device for at in tensors if inputs[at].is_cuda), None)
         # Instances of one class share compiled code, so each has an entry, under its first weight.
         self._derived: dict[int, _Derived] = {}
         self._last: Replay | None = None
         self._started: tuple[Replay, Sequence[torch.Tensor]] | None = None
+        # Without a replay: the last call's inputs, with a layout in place of each activation.
+        self._usual: list[Any] | None = None
+        # The inputs and the results of a run that started early.
+        self._ran: tuple[list[Any], Sequence[Any]] | None = None
         # The ids of the last call's activations.
         self.activation_ids: list[int] = []
         self._keep(inputs, self._stamp(inputs), rewritten.folded if rewritten else [])
 
     @property
     def can_start_early(self) -> bool:
-        return self._last is not None and self._pure
+        return (self._last is not None or self._usual is not None) and self._pure
 
     def start_early(self, activations: Sequence[torch.Tensor]) -> None:
-        """Launch the replay now, so that guards and weights are checked while the GPU works.
+        """Launch the graph now, so that Dynamo's guards are checked while the GPU works.
 
-        The call that follows uses the results only if it would have launched the same replay on the same
-        tensors. Hold the lane's lock until `end_early`.
+        The call that follows uses the results only if it would have launched the same on the same tensors.
+        Hold the lane's lock until `end_early`.
         """
-        last = self._last
-        if last and self._device and last.takes(activations) and not torch.cuda.is_current_stream_capturing():
+        if self._device and torch.cuda.is_current_stream_capturing():
+            return
+        if self._usual is not None:
+            self._run_early(self._usual.copy(), activations)
+        elif (last := self._last) and self._device and last.takes(activations):
             self._shared.lane.follow(self._device)
             last.launch(activations)
             self._started = (last, activations)
 
+    def _run_early(self, inputs: list[Any], activations: Sequence[torch.Tensor]) -> None:
+        for at, tensor in zip(self._activations, activations, strict=True):
+            if _layout(tensor) != inputs[at]:
+                return
+            inputs[at] = tensor
+        # Unlike a replay, this holds no memory of its own, so a weight that has moved must not be read.
+        derived = self._derived.get(self._key(inputs))
+        if derived is not None and derived.stamp == self._stamp(inputs):
+            if self._device:
+                self._shared.lane.follow(self._device)
+            self._ran = (inputs, self._run(inputs, derived.folded))
+
     def end_early(self) -> None:
-        self._started = None
+        if self._ran:
+            # Another graph served the call, and may serve the next.
+            self._usual = None
+        self._started = self._ran = None
 
     def release(self) -> None:
         """Free the folded weights and the CUDA graphs. Dynamo keeps the launcher itself for good."""
         self._shared.lane.drain()
         self._derived.clear()
-        self._last = None
+        self._last = self._usual = None
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         lane = self._shared.lane
         with lane.lock:
-            started, self._started = self._started, None
+            started, ran, self._started, self._ran = self._started, self._ran, None, None
+            if ran and all(map(operator.is_, ran[0], inputs)):
+                return ran[1]
+            del ran
             # Inside the caller's own capture, the kernels join that graph.
             captured = (
                 started is None and self._device is not None and torch.cuda.is_current_stream_capturing()
@@ -107,10 +135,14 @@ class Launcher:
             if self._device and not captured and started is None:
                 lane.follow(self._device)
             derived = self._current(inputs)
-            if not self._replays or captured or self._device is None:
-                return self._run(inputs, derived.folded)
             activations = [inputs[at] for at in self._activations]
             self.activation_ids = list(map(id, activations))
+            if self._runs_early:
+                self._usual = list(inputs)
+                for at in self._activations:
+                    self._usual[at] = _layout(inputs[at])
+            if not self._replays or captured or self._device is None:
+                return self._run(inputs, derived.folded)
             if derived.replay is None:
                 side = lane.side_stream(self._device)
                 # A process can capture only one graph at a time.
@@ -177,6 +209,10 @@ class Launcher:
             self._shared.refreshes,
             internals.float32_precisions(),
         )
+
+
+def _layout(tensor: torch.Tensor) -> tuple[Any, ...]:
+    return tensor.shape, tensor.stride(), tensor.dtype, tensor.device
 
 
 @functools.cache
