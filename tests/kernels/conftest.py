@@ -11,6 +11,7 @@ from kernelopt.records.aten import GraphIndex
 from kernelopt.records.roles import Brief, Capture
 from kernelopt.records.sources import variants
 from kernelopt.records.subject import Machine, Subject
+from kernelopt.runtime.opaque import runner
 from kernelopt.runtime.patches import GraphPatch
 from kernelopt.runtime.regions import reference
 from kernelopt.runtime.tracing import trace_model
@@ -67,7 +68,14 @@ class Rig:
 
     def run(self, patch, inputs):
         with self.running():
-            return GraphPatch(patch)(*inputs)
+            loaded = GraphPatch(patch)
+            if self.device == "cpu":
+                return loaded(*inputs)
+            # As in a bundle: the first call is recorded, here on other tensors, and the second repeats it.
+            count, run = len(loaded.activations), runner(loaded)
+            given = [*inputs[:count], *loaded.prepare(*inputs[count:])]
+            run([*(blank(spec, self.device) for spec in loaded.activations), *given[count:]])
+            return run(given)
 
     def check(self, patches, change=None, tolerance=3e-6, limit=8):
         """Each variant equals its region in float64, NaN and infinity included. `change` edits the inputs."""

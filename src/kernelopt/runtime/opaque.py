@@ -1,16 +1,20 @@
 """Graph patches as custom ops, which Inductor calls without looking inside."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 
 import torch
 
+from kernelopt.records.sources import imports_triton
 from kernelopt.runtime.patches import GraphPatch
 from kernelopt.runtime.regions import reference
+from kernelopt.runtime.tape import Run, Taped, can_be_taped
 from kernelopt.runtime.torch_internals import call_as_is
 
 _library = torch.library.Library("kernelopt", "FRAGMENT")
 # An op can be defined only once in a process; it runs the latest load of its patch.
 _loaded: dict[str, GraphPatch] = {}
+_runs: dict[str, Run] = {}
 
 
 def custom_op(patch: GraphPatch) -> Callable[[list[torch.Tensor]], torch.Tensor]:
@@ -18,17 +22,23 @@ def custom_op(patch: GraphPatch) -> Callable[[list[torch.Tensor]], torch.Tensor]
     name = f"patch_{patch.patch.id}{'_any_size' if patch.any_size else ''}"
     if name not in _loaded:
         _library.define(f"{name}(Tensor[] inputs) -> Tensor", tags=(torch.Tag.needs_exact_strides,))
-        _library.impl(name, lambda inputs: _run(_loaded[name], inputs), "CompositeExplicitAutograd")
+        _library.impl(name, lambda inputs: _runs[name](inputs), "CompositeExplicitAutograd")
         torch.library.register_fake(
             f"kernelopt::{name}", lambda inputs: _fake(_loaded[name], inputs), lib=_library
         )
         call_as_is(getattr(torch.ops.kernelopt, name).default)
-    _loaded[name] = patch
+    _loaded[name], _runs[name] = patch, runner(patch)
     op: Callable[[list[torch.Tensor]], torch.Tensor] = getattr(torch.ops.kernelopt, name).default
     return op
 
 
-def _run(patch: GraphPatch, inputs: list[torch.Tensor]) -> torch.Tensor:
+def runner(patch: GraphPatch) -> Run:
+    run, source = functools.partial(_run, patch), patch.patch.source
+    launches = patch.region.output.device == "cuda" and imports_triton(source) and torch.cuda.is_available()
+    return Taped(run) if launches and not patch.any_size and can_be_taped(source) else run
+
+
+def _run(patch: GraphPatch, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
     count = len(patch.activations)
     result = patch.forward(*patch.arrange(*inputs[:count]), *inputs[count:])
     # Inductor overwrites and reuses an op's result, so it must own its memory from the start.
