@@ -49,8 +49,8 @@ def kernel_targets(candidate: Candidate) -> list[Target]:
 
 
 def dispatch_targets(capture: Capture, candidate: Candidate) -> list[Target]:
-    """A launch's floor is the time that the GPU is busy."""
-    floor_us = candidate.busy_ms * 1e3 if candidate.busy_ms else candidate.latency_ms * 1e3
+    """A launch's floor is the time that the GPU is busy, unless its kernels overlap."""
+    floor_us = 1e3 * min(candidate.busy_ms or candidate.latency_ms, candidate.latency_ms)
     return [
         Target(
             kind="dispatch",

@@ -47,7 +47,7 @@ class Short(nn.Module):
 class Long(nn.Module):
     """Bound by the GPU."""
 
-    shape = (2944, 4096)
+    shape = (3456, 4096)
 
     def __init__(self) -> None:
         super().__init__()

@@ -72,7 +72,7 @@ def capture(state: State, shop: Workshop) -> Update:
         if subject.device == "cuda" and shop.settings.llm.model != "handoff":
             # These compile beside the search. A hand-off ends the process, and would lose them, and
             # max-autotune would take every core from the search for minutes.
-            for mode in modes_for(subject.device, max_autotune=False):
+            for mode in modes_for(subject.device, False, captured.has_weights):
                 if mode != DEFAULT:
                     shop.baseline(mode)
         measured = shop.plain_job(measure, [], trusted=True)

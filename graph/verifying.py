@@ -33,8 +33,9 @@ def baselines(state: State, shop: Workshop) -> Update:
     require_card(state, shop)
     baseline = state["candidates"][0]
     times, notes = {"eager": state["capture"].eager_ms, DEFAULT: baseline.latency_ms}, list(state["notes"])
-    modes = [mode for mode in modes_for(shop.subject.device, shop.settings.max_autotune) if mode != DEFAULT]
-    shop.say(f"Timing torch.compile's other modes: {', '.join(modes)}")
+    every = modes_for(shop.subject.device, shop.settings.max_autotune, state["capture"].has_weights)
+    modes = [mode for mode in every if mode != DEFAULT]
+    shop.say(f"Timing torch.compile's other modes: {', '.join(modes) or 'none differs'}")
     for mode, timing in [(mode, shop.baseline(mode)) for mode in modes]:
         try:
             times[mode] = timing.result()

@@ -20,13 +20,14 @@ MODES = tuple(mode + suffix for mode in _PLAIN_MODES for suffix in ("", FREEZING
 RECOMPILE_LIMIT = 256
 
 
-def modes_for(device: str | torch.device, max_autotune: bool) -> list[str]:
-    """The modes that differ on this device. Without CUDA graphs, reduce-overhead is the default."""
+def modes_for(device: str | torch.device, max_autotune: bool, weights: bool = True) -> list[str]:
+    """Those that differ. Without CUDA graphs reduce-overhead is the default, and freezing needs weights."""
     on_gpu = torch.device(device).type == "cuda"
     return [
         mode
         for mode in MODES
         if (on_gpu or not mode.startswith("reduce-overhead"))
+        and (weights or not mode.endswith(FREEZING))
         and (max_autotune or not mode.startswith("max-autotune"))
     ]
 

@@ -98,14 +98,16 @@ class View:
         ]
 
     def block_table(self) -> str:
-        """Vendor calls have no time of their own here, so they rank by their floor."""
+        """Vendor calls have no time of their own here, so they rank by their floor.
+
+        A graph patch's call is left out: its floor would count prepared weights that it may never read.
+        """
+        blocks = [block for block in self.candidate.blocks if "kernelopt.patch_" not in block.symbol]
         return "\n".join(
             f"- {block.id} {block.kind} {short_name(block.symbol)}: {microseconds(block.time_us)}, floor "
             f"{microseconds(block.floor_us)}, launches {block.launches}"
             + (f", fusible with {' '.join(block.fusible_with[:4])}" if block.fusible_with else "")
-            for block in sorted(
-                self.candidate.blocks, key=lambda block: -(block.time_us or block.floor_us or 0)
-            )
+            for block in sorted(blocks, key=lambda block: -(block.time_us or block.floor_us or 0))
         )
 
     def kernels(self, profile: Profile) -> list[KernelProfile]:

@@ -29,6 +29,7 @@ def fresh_dynamo():
 def test_modes_that_differ_on_the_device():
     assert modes_for("cuda", True) == list(MODES)
     assert len(MODES) == 6
+    assert modes_for("cuda", False, weights=False) == ["default", "reduce-overhead"]
     assert modes_for("cpu", False) == ["default", "default+freezing"]
 
 

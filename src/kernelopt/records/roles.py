@@ -21,6 +21,12 @@ class Capture(Record):
     matmul_tf32: bool = False
     cudnn_tf32: bool = False
 
+    @property
+    def has_weights(self) -> bool:
+        """Also where nothing could be captured to tell."""
+        values = [node.value for graph in self.graphs for node in graph.nodes if node.value]
+        return not values or any(value.weight for value in values)
+
 
 class Brief(Record):
     """What every role is told."""
