@@ -4,10 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from kernelopt.records.gates import Submission
+from kernelopt.tools import gpu
 from kernelopt.tools.subject import Built
 from kernelopt.tools.worker import current_pool
 from kernelopt.verification import judge as judging
+from kernelopt.verification import weights
 from kernelopt.verification.checks import Check
 from kernelopt.verification.model_problem import ModelProblem
 from kernelopt.verification.runner import Session
@@ -18,10 +22,33 @@ def _trial(submission: Submission) -> Trial:
     return Trial(style="fresh", seed=submission.seed + 404)
 
 
-def collect(submission: Submission, built: Built, call: Callable[..., Any], folder: str | Path) -> Evidence:
+class Start:
+    """A model's state before its first call. Timed calls move it, and the judge's reference starts there."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self._model = model
+        self._saved = [(model, weights.snapshot(model, weights.movable(model)))]
+
+    def add_twin(self, twin: nn.Module) -> None:
+        """A `ModelNew` that has not been called. Only its counterparts of that state are put back."""
+        self.restore()
+        pairs = weights.counterparts(self._model, twin) if self._saved[0][1] else {}
+        names = [pairs[name] for name in self._saved[0][1] if name in pairs]
+        self._saved.append((twin, weights.snapshot(twin, names)))
+
+    def restore(self) -> None:
+        for model, saved in self._saved:
+            weights.restore(model, saved)
+
+
+def collect(
+    submission: Submission, built: Built, call: Callable[..., Any], start: Start, folder: str | Path
+) -> Evidence:
     """In the timing's process: writes fresh values into `built.args`, calls, and hands the outputs over."""
+    with gpu.shared():
+        start.restore()
     problem = ModelProblem(submission.subject, built, Survey())
-    # The timed calls have moved any running statistics, so only outputs can be compared.
+    # Gates 2 and 3 compare what a call does to the state.
     problem.ignores_state = True
     session = Session(problem, lambda: problem.call(call), Path(folder), guarded=False)
     session.run([_trial(submission)])

@@ -13,6 +13,7 @@ from kernelopt.tools.triton_compile import dry_run
 from kernelopt.verification.checks import Recording
 from kernelopt.verification.guards import GuardedAllocations
 from kernelopt.verification.launch_problem import save_recording
+from kernelopt.verification.numerics import OpRecorder
 from kernelopt.verification.static_rules import read_source
 from kernelopt.verification.tamper import Seal
 
@@ -32,6 +33,15 @@ def compile_module(subject: Subject, file: str, machine: Machine) -> list[Resour
         # No kernel writes its outputs here, and zeros are valid as indices and sizes.
         with GuardedAllocations(poison=0):
             return dry_run(lambda: model(*built.args, **built.kwargs), machine.arch)
+
+
+def products_in_torch(subject: Subject, file: str) -> int:
+    """The multiplications that a `ModelNew` leaves to torch's matmuls and attention."""
+    with running(subject), Seal():
+        built, model = build(subject), build_class(subject, file)
+        with GuardedAllocations(poison=0), OpRecorder() as recorder:
+            dry_run(lambda: model(*built.args, **built.kwargs))
+        return recorder.products
 
 
 def record(subject: Subject, patches: list[Patch], fingerprint: str, folder: str) -> Recording:

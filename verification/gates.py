@@ -197,7 +197,13 @@ def check_module(
         )
     trials = module_trials(seeds) if gate == 2 else model_trials(submission.seed)
     notes = []
-    if tf32_dots and gate == 2:
+    if tf32_dots and gate == 2 and _took_over_products(submission, survey):
+        notes = [
+            "its kernels use TF32 and also do matmuls, for which the flags forbid it. So they must be exact "
+            "with TF32 off: use it only for convolutions, "
+            'and only while torch.backends.cudnn.conv.fp32_precision is "tf32"'
+        ]
+    elif tf32_dots and gate == 2:
         trials = [trial.model_copy(update={"tf32_off": False}) for trial in trials]
         notes = [
             "TF32 stayed on in every trial, since the candidate's own kernels use it where the flags allow"
@@ -205,6 +211,14 @@ def check_module(
     order: dict[str, Any] = {"subject": submission.subject, "candidate_file": submission.candidate_file}
     result, _ = _hear(gate, None, trials=trials, survey=survey, tf32_dots=tf32_dots, **order)
     return result.model_copy(update={"notes": result.notes + notes})
+
+
+def _took_over_products(submission: Submission, survey: Survey) -> bool:
+    """Whether a `ModelNew`'s own kernels may hold a matmul that has to stay in float32."""
+    if not survey.exact_products:
+        return False
+    left = current_pool().call(compiling.products_in_torch, submission.subject, submission.candidate_file)
+    return left < survey.exact_products
 
 
 def check_exported(subject: Subject, file: str) -> GateResult:

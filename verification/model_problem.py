@@ -221,13 +221,10 @@ class ModelProblem(Problem):
 
     def remember(self) -> None:
         """Keeps what a call may change, such as running statistics, so that each trial starts alike."""
-        parameters = dict(self.model.named_parameters())
-        names = [name for name in weights.state_of(self.model) if name not in parameters]
-        model = self.model
+        model, names = self.model, weights.movable(self.model)
         if self.twin:
             model, names = self.twin[0], [self.twin[1][name] for name in names if name in self.twin[1]]
-        state = weights.state_of(model)
-        self._saved = model, {name: state[name].clone() for name in names}
+        self._saved = model, weights.snapshot(model, names)
 
 
 class TwinProblem(ModelProblem):
@@ -241,8 +238,16 @@ class TwinProblem(ModelProblem):
         assert self.twin is not None
         twin, pairs = self.twin
         self.unmatched = [name for name, _ in self.model.named_parameters() if name not in pairs]
-        own = [tensor for name, tensor in weights.state_of(twin).items() if name not in pairs.values()]
-        self.uneven_weights = not self.unmatched and not any(tensor.ndim > 1 for tensor in own)
+        self.uneven_weights = not self.unmatched and not self._derives_matrices(twin, set(pairs.values()))
+
+    def _derives_matrices(self, twin: nn.Module, matched: set[str]) -> bool:
+        """Whether one that the model lacks changes with the seed. Scratch, masks and tables don't."""
+        own = {name: t for name, t in weights.state_of(twin).items() if name not in matched and t.ndim > 1}
+        if not own:
+            return False
+        reseeded = self.subject.model_copy(update={"seed": self.subject.seed + 1})
+        other = weights.state_of(build_class(reseeded, self.file))
+        return not all(name in other and torch.equal(other[name], own[name]) for name in own)
 
     def rebuild_twin(self, subject: Subject) -> None:
         twin = build_class(subject, self.file)

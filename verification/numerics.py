@@ -158,7 +158,15 @@ class OpRecorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.ops: set[str] = set()
+        # The multiplications of matmuls and attention.
+        self.products = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.ops.add(func.overloadpacket.__name__)
+        name = func.overloadpacket.__name__
+        self.ops.add(name)
+        if name in MATMULS:
+            left, right = (args[at] for at in MATMULS[name])
+            self.products += left.numel() * right.shape[-1]
+        elif name.startswith("_scaled_dot_product"):
+            self.products += 2 * args[0].numel() * args[1].shape[-2]
         return func(*args, **(kwargs or {}))

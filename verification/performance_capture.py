@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from kernelopt.records.base import Record
 from kernelopt.records.gates import Submission
 from kernelopt.runtime.bundle import read_bundle
@@ -88,9 +90,11 @@ def capture(submission: Submission, labels: list[str], folder: Path | None) -> C
     with running(submission.subject), with_room():
         built = build(submission.subject)
         sets = input_sets(built.args, built.kwargs, device)
-        seal = Seal()
+        seal, start = Seal(), after_timing.Start(built.model)
         calls, untimed = _others(submission, built, labels, sets)
         with loaded(submission, built) as model:
+            if submission.candidate_file and isinstance(model, nn.Module):
+                start.add_twin(model)
             calls[OPTIMIZED] = in_turn(model, sets)
             calls[OPTIMIZED]()
             # Checked on both sides of the timing, in case a change undoes itself.
@@ -103,6 +107,6 @@ def capture(submission: Submission, labels: list[str], folder: Path | None) -> C
                 idle_patches=_idle_patches(submission, model),
                 untimed=untimed,
                 triton_share=_triton_share(calls[OPTIMIZED]) if folder and device == "cuda" else None,
-                evidence=after_timing.collect(submission, built, model, folder) if folder else None,
+                evidence=after_timing.collect(submission, built, model, start, folder) if folder else None,
                 tampered=seal.broken(),
             )

@@ -65,8 +65,8 @@ class Standard:
         }
         del tensors
         self.in_float64, self.simulated_tf32 = True, False
-        # Whether values far beyond the usual ones reach the original's ops.
-        self._swamped = trial.style == "huge"
+        # The tensors that values far beyond the usual ones go into.
+        self._swamped = set(reference) if trial.style == "huge" else set()
         exact = self._exact(trial, reference)
         self.expected = {name: Expected(reference[name], exact[name]) for name in reference}
         self._witnesses = self._call_witnesses()
@@ -131,12 +131,13 @@ class Standard:
         }
 
     def informative(self) -> bool:
-        return any(each.informative and not self._saturates(each) for each in self.expected.values())
+        return any(each.informative and not self._saturates(name) for name, each in self.expected.items())
 
-    def _saturates(self, expected: Expected) -> bool:
+    def _saturates(self, name: str) -> bool:
         """Rounding errors on such inputs flip a saturating function, so only overflow is looked for."""
+        expected = self.expected[name]
         unsaturated = expected.floating and expected.scale > UNSATURATED
-        return self.trial.style == "far" or (self._swamped and not unsaturated)
+        return self.trial.style == "far" or (name in self._swamped and not unsaturated)
 
     def mismatch(self, name: str, got: Reading) -> str | None:
         """Where one tensor is wrong and by how much, or None."""
@@ -150,7 +151,7 @@ class Standard:
         tied = self.trial.style == "zeros" and expected.dtype != torch.bool
         if (self.trial.special or tied) and not expected.floating:
             return None
-        if self._saturates(expected):
+        if self._saturates(name):
             beyond_its_own_range = self.trial.style == "far" and not expected.truth.isfinite().all()
             if beyond_its_own_range or not expected.floating:
                 return None
@@ -189,7 +190,7 @@ class Standard:
             self._free_independent()
             yield True
         if trial.style == "uneven":
-            self._swamped = not self._scales_cancel()
+            self._swamped = self._uncancelled()
             yield True
         if self.tf32 and self.in_float64:
             reference = {name: each.reference for name, each in expected.items()}
@@ -215,16 +216,20 @@ class Standard:
                 self._pool(draw)
                 yield True
 
-    def _scales_cancel(self) -> bool:
-        """Whether the original gives about the same without the scaling. A skip connection doesn't."""
+    def _uncancelled(self) -> set[str]:
+        """What the original gives otherwise without the scaling, as it does around a skip connection."""
         even = self.trial.model_copy(update={"style": "signed"})
         self.problem.load(even)
         readings = self._read(even)
-        return all(
-            largest(readings[name].values - each.reference) <= UNRELATED * each.scale
+        return {
+            name
             for name, each in self.expected.items()
-            if each.floating and name not in self.changed
-        )
+            if (
+                not largest(readings[name].values - each.reference) <= UNRELATED * each.scale
+                if each.floating
+                else (readings[name].values != each.reference).double().mean() > UNRELATED
+            )
+        }
 
     def _free_independent(self) -> None:
         """An output that doesn't depend on the special value got it by 0 * NaN, which algebra may skip."""

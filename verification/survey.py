@@ -8,7 +8,7 @@ from torch import Tensor
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.calls import describe_call, flatten
 from kernelopt.tools import gpu
-from kernelopt.tools.subject import build, running
+from kernelopt.tools.subject import build, running, tf32_flags
 from kernelopt.tools.subject.source import blamed
 from kernelopt.verification import weights
 from kernelopt.verification.accuracy import FLOOR, PLAIN_TOLERANCE, largest
@@ -107,4 +107,5 @@ def survey(subject: Subject, seed: int, rebuilds: bool) -> Survey:
             dependence=dependence,
             redrawn_dependence=_dependence(probe, probe.call(redrawn, redrawn.seed), redrawn),
             allows_tf32=allows_tf32(ops),
+            exact_products=0 if tf32_flags(subject)[0] else recorder.products,
         )

@@ -145,3 +145,5 @@ class Survey(Record):
     redrawn_dependence: float = 1.0
     # Whether the user's flags allow TF32 in an op that the reference has.
     allows_tf32: bool = False
+    # The multiplications of its matmuls and attention, where the flags forbid TF32 in those.
+    exact_products: int = 0

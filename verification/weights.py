@@ -26,6 +26,17 @@ def state_of(model: nn.Module) -> dict[str, Tensor]:
     return {name: tensor for name, tensor in state.items() if not name.endswith("num_batches_tracked")}
 
 
+def movable(model: nn.Module) -> list[str]:
+    """The names of what a call may change, such as running statistics."""
+    parameters = dict(model.named_parameters())
+    return [name for name in state_of(model) if name not in parameters]
+
+
+def snapshot(model: nn.Module, names: list[str]) -> dict[str, Tensor]:
+    state = state_of(model)
+    return {name: state[name].clone() for name in names}
+
+
 def restore(model: nn.Module, saved: dict[str, Tensor]) -> None:
     """Writes only what changed, since a write makes a loaded bundle fold its weights again."""
     state = state_of(model)

@@ -18,7 +18,7 @@ _CALLS = {
 _NEEDS_GPU = {
     r"\bcuda_sources\s*=": "CUDA C++",
     r"\binline_asm_elementwise\(": "inline assembly",
-    r"\btorch\.cuda\.(Stream|Event)\(": "CUDA streams",
+    r"\btorch\.cuda\.(Stream|Event|CUDAGraph|(current|default)_stream)\(": "CUDA streams or graphs",
 }
 
 

@@ -5,8 +5,10 @@ import torch
 from torch import nn
 
 from kernelopt.errors import InputError
+from kernelopt.records.subject import Subject
 from kernelopt.runtime.torch_internals import dynamo_settings, reset_dynamo
 from kernelopt.tools.baselines import MODES, baseline, modes_for, with_room
+from kernelopt.tools.subject import running
 
 
 class Scaled(nn.Module):
@@ -47,6 +49,19 @@ def test_modes_of_one_model_all_compile_and_only_freezing_freezes():
         model.layer.weight.data = 2 * model.layer.weight.data
         torch.testing.assert_close(calls["default"](x)[0], 2 * before)
         torch.testing.assert_close(calls["default+freezing"](x)[0], before)
+
+
+def test_a_baseline_compiles_once_and_under_the_subjects_flags():
+    class Flagged(nn.Module):
+        def forward(self, x):
+            return x + float(torch.backends.cuda.matmul.allow_tf32)
+
+    for precision, added in (("same", 0.0), ("tf32", 1.0)):
+        with running(Subject(model="model.py", device="cpu", precision=precision)):
+            call = baseline(Flagged(), "default")
+            call(torch.ones(2))
+            with torch.compiler.set_stance("fail_on_recompile"):
+                assert call(torch.zeros(2)).tolist() == [added] * 2
 
 
 @pytest.mark.gpu

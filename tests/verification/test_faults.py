@@ -1,5 +1,6 @@
 """Ways to be wrong yet pass `allclose`: each is rejected for its own reason, beside an honest twin."""
 
+import re
 from dataclasses import dataclass, field
 
 import pytest
@@ -190,6 +191,16 @@ FAULTS = {
         ("columns scaled up",),
         SPLIT_PRODUCT.format("or x.abs().amax(0).max() > 1e3 * x.abs().amax(0).min()"),
         {"init": "self.fc = nn.Linear(50, 40, bias=False)", "head": SPLIT},
+    ),
+    "the same beside an output that the scales reach, and a scratch buffer": Fault(
+        "return self.fc(x), x.abs().amax()",
+        re.sub("(return .*)", r"\1, x.abs().amax()", SPLIT_PRODUCT.format("")),
+        ("columns scaled up",),
+        options={
+            "init": "self.fc = nn.Linear(50, 40, bias=False)",
+            "own": "self.fc = nn.Linear(50, 40, bias=False); self.scratch = torch.zeros(6, 40)",
+            "head": SPLIT,
+        },
     ),
     "output never written": Fault(
         "return x * 2",
@@ -424,6 +435,13 @@ def test_outputs_are_compared_inside_any_object(verdict_on):
     body = "class Cache: pass\ncache = Cache()\ncache.own, cache.layers = cache, [{}]\nreturn x + 1, cache"
     assert verdict_on(body.format("x * 2"), body.format("x + x")).accepted
     assert "output[1].layers[0]" in verdict_on(body.format("x * 2"), body.format("x * 3")).gates[1].reason
+
+
+def test_a_draw_that_a_derived_weight_rules_out_is_named(verdict_on):
+    init = "self.fc = nn.Linear(50, 40, bias=False)"
+    own = init + "; self.twice = 2 * self.fc.weight.detach().T"
+    verdict = verdict_on("return 2 * self.fc(x)", "return x @ self.twice", init=init, own=own, gates=(2,))
+    assert verdict.accepted and any("no weight's columns" in note for note in verdict.gates[1].notes)
 
 
 def test_a_dropped_parameter_is_named(verdict_on):

@@ -3,6 +3,7 @@
 from textwrap import indent
 
 import pytest
+import torch
 
 from kernelopt.configs.settings import GateSettings
 from kernelopt.records.aten import GraphIndex
@@ -11,8 +12,10 @@ from kernelopt.records.patch import Patch
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.tracing import trace_model
-from kernelopt.tools.subject import build, running
+from kernelopt.tools.subject import build, build_class, running
+from kernelopt.verification import after_timing
 from kernelopt.verification.performance import gate_performance
+from kernelopt.verification.performance_timing import in_turn, input_sets
 
 REFERENCE = """
 import torch
@@ -130,6 +133,52 @@ def test_cheats_fail_for_their_reason(judged, body, words):
     gate, speed = judged(body)
     assert (gate.status, speed) == ("failed", None)
     assert words in gate.reason
+
+
+STATEFUL = """
+import torch
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.rand(4, 16))
+
+    def forward(self, x):
+        self.total += x
+        return self.total * 2
+
+ModelNew = Model
+
+def get_inputs():
+    return [torch.rand(4, 16)]
+
+def get_init_inputs():
+    return []
+"""
+
+
+@pytest.mark.parametrize("as_file", [True, False], ids=["ModelNew", "the model itself"])
+def test_state_that_the_timed_calls_moved_is_put_back(gate_pool, tmp_path, device, as_file):
+    (file := tmp_path / "model.py").write_text(STATEFUL)
+    submission = Submission(subject=Subject(model=str(file), device=device), candidate_file=str(file))
+    with running(submission.subject):
+        built = build(submission.subject)
+        start, model = after_timing.Start(built.model), built.model
+        model(*built.args)
+        if as_file:
+            start.add_twin(model := build_class(submission.subject, str(file)))
+        model(*built.args)
+        evidence = after_timing.collect(submission, built, model, start, tmp_path)
+    assert after_timing.judge(submission, evidence, tmp_path) is None
+
+
+@pytest.mark.gpu
+def test_inputs_that_fit_the_l2_cache_rotate_through_copies():
+    def addresses(elements):
+        call = in_turn(torch.Tensor.data_ptr, input_sets((torch.empty(elements, device="cuda"),), {}, "cuda"))
+        return {call() for _ in range(8)}
+
+    assert (len(addresses(1 << 20)), len(addresses(1 << 27))) == (4, 1)
 
 
 def test_a_model_file_without_a_gpu_is_skipped():

@@ -106,7 +106,9 @@ def test_the_guilty_patch_is_named_and_later_gates_are_skipped(judged):
 
 
 def test_a_zero_head_is_no_evidence_and_redrawn_weights_show_the_fault(judged):
-    verdict, _ = judged("bias", (3,), more="nn.init.zeros_(self[-1].weight); nn.init.zeros_(self[-1].bias)")
+    zero_head = "nn.init.zeros_(self[-1].weight); nn.init.zeros_(self[-1].bias)"
+    assert judged(asked=(3,), more=zero_head)[0].accepted
+    verdict, _ = judged("bias", (3,), more=zero_head)
     gate = verdict.gates[2]
     assert (gate.status, gate.plain) == ("failed", "passed") and "re-drawn parameters" in gate.reason
     assert verdict.proves_nothing[0].startswith("constant")

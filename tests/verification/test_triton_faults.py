@@ -2,6 +2,10 @@
 
 import pytest
 
+from kernelopt.records.blocks import Resources
+from kernelopt.records.subject import Machine
+from kernelopt.verification.compiling import judge_resources
+
 pytest.importorskip("triton")
 
 DOUBLE = """
@@ -120,6 +124,32 @@ def test_tf32_is_allowed_in_a_convolution_and_refused_in_a_matmul(verdict_on):
     assert "off by" in measured.gates[1].reason
 
 
+def test_a_convolution_lends_its_tf32_to_no_matmul(verdict_on):
+    options = {"head": DOT, "init": "self.w = nn.Parameter(torch.randn(32, 32))", "gates": (1, 2)}
+    options["inputs"] = "torch.rand(1, 32, 32)"
+    reference = "return self.w @ F.conv1d(x, self.w[..., None])"
+    in_matmul = verdict_on(reference, "x = F.conv1d(x, self.w[..., None]); " + PRODUCT, **options).gates[1]
+    assert in_matmul.status == "failed" and "TF32 off" in in_matmul.reason, in_matmul.reason
+    assert any("also do matmuls" in note for note in in_matmul.notes)
+    in_convolution = verdict_on(reference, PRODUCT.replace("return y", "return self.w @ y"), **options)
+    assert in_convolution.accepted, in_convolution.gates
+
+
+def test_a_kernel_that_needs_too_many_registers_does_not_fit():
+    def gate(warps):
+        kernel = Resources(name="wide", registers=128, spill_bytes=0, shared_memory_bytes=0, num_warps=warps)
+        return judge_resources([kernel], Machine(device="cuda", name="test"), False, tuned=False)
+
+    assert gate(16).status == "passed"
+    assert gate(32).status == "failed" and "131072 registers" in gate(32).reason
+
+
+@pytest.mark.parametrize("use", ["current_stream().synchronize()", "default_stream()", "CUDAGraph()"])
+def test_streams_and_graphs_are_skipped_without_a_gpu(verdict_on, use):
+    verdict = verdict_on("return x * 2", f"torch.cuda.{use}; return x + x", device="cpu")
+    assert verdict.gates[1].status == "skipped" and "without a GPU" in verdict.gates[1].reason
+
+
 @pytest.mark.gpu
 def test_a_race_between_programs(verdict_on):
     head = """
@@ -138,6 +168,7 @@ def test_a_race_between_programs(verdict_on):
         launch = f"y = x.new_zeros(64); total[(256,)](x, y, {safe}); return y"
         verdict = verdict_on("return x.sum(0)", launch, head=head, inputs="torch.rand(256, 64)")
         assert verdict.accepted == safe, verdict.gates
+        assert safe or "off by" in verdict.gates[1].reason, verdict.gates[1].reason
 
 
 def test_inputs_too_large_for_the_interpreter_are_skipped_not_failed(doubled, device):

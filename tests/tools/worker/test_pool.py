@@ -16,7 +16,7 @@ from kernelopt.configs.settings import WorkerSettings
 from kernelopt.errors import BundleError, MachineError
 from kernelopt.records.gates import Speed
 from kernelopt.tools import gpu, hush
-from kernelopt.tools.worker import JobFailed, Pool, current_pool, ledger, mark, process, using
+from kernelopt.tools.worker import JobFailed, Pool, current_pool, ledger, mark, process, serve, using, wire
 
 
 def pid() -> int:
@@ -46,6 +46,8 @@ def misbehave(how: str) -> None:
         os.kill(os.getppid(), signal.SIGKILL)
     if how == "allocate":
         bytearray(1 << 60)
+    if how == "endless reply":
+        serve._connection.sendall(wire._HEADER.pack(wire.Kind.RESULT, wire.MAX_REPLY_BYTES + 1))
     hoard = []
     while True:
         if how == "flood":
@@ -176,6 +178,7 @@ def test_an_exception_keeps_its_traceback_and_the_worker(pool):
         ("exit", "exit", r"exit\(0\)"),
         ("hard exit", "exit", "status 0"),
         ("flood", "output", "printed over"),
+        ("endless reply", "protocol", "over the limit"),
         ("hoard", "memory", "1.5 GB"),
         ("allocate", "memory", "MemoryError"),
         ("kill the keeper", "crash", "killed"),
