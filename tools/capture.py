@@ -44,19 +44,23 @@ def card_here(device: Device) -> str | None:
     return device_name(device) if device == "cpu" or torch.cuda.is_available() else None
 
 
-def _called(subject: Subject) -> tuple[Built, int]:
-    """The model after one eager call, and the most device memory that this took."""
+def _called(subject: Subject) -> tuple[Built, Signature, int]:
+    """The model after one eager call, its signature before that, and the most device memory that it took."""
     on_gpu = subject.device == "cuda"
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
     built = build(subject)
+    # A first call may fill a buffer, and users load a bundle on a model that has had none.
+    signature = _signature(subject, built)
     call_eagerly(subject, built)
-    return built, torch.cuda.max_memory_allocated() if on_gpu else 0
+    return built, signature, torch.cuda.max_memory_allocated() if on_gpu else 0
 
 
-def eager_peak_bytes(subject: Subject) -> int:
+def footprint(subject: Subject) -> tuple[int, bool]:
+    """The most device memory that an eager call takes, and whether the model has weights."""
     with running(subject):
-        return _called(subject)[1]
+        built, _, peak_bytes = _called(subject)
+    return peak_bytes, bool([*built.model.parameters(), *built.model.buffers()])
 
 
 def capture_model(subject: Subject) -> Capture:
@@ -66,8 +70,7 @@ def capture_model(subject: Subject) -> Capture:
 def first_look(subject: Subject) -> tuple[Capture, Signature]:
     """Both from one build, since a second job would queue for the model's memory again."""
     with running(subject):
-        built, peak_bytes = _called(subject)
-        signature = _signature(subject, built)
+        built, signature, peak_bytes = _called(subject)
         graphs = trace_model(built.model, built.args, built.kwargs)
         eager_ms = timing.latency_ms(lambda: built.model(*built.args, **built.kwargs), subject.device)
     matmul, cudnn = tf32_flags(subject)

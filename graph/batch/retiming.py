@@ -10,7 +10,7 @@ from kernelopt.graph.workshop import side_by_side
 from kernelopt.records.gates import Submission
 from kernelopt.records.subject import Subject
 from kernelopt.tools.baselines import DEFAULT, EAGER, modes_for, time_baseline
-from kernelopt.tools.capture import eager_peak_bytes
+from kernelopt.tools.capture import footprint
 from kernelopt.tools.subject import readable, subject_of
 from kernelopt.tools.worker import JobFailed, Pool, using
 from kernelopt.verification.performance import gate_performance
@@ -33,18 +33,16 @@ def _timed_alone(pool: Pool, subject: Subject, modes: list[str]) -> dict[str, fl
 
 def with_baselines(score: Score, settings: Settings) -> Score:
     result, subject = score.result, subject_of(settings)
-    missing = [
-        mode for mode in (EAGER, *modes_for(subject.device, settings.max_autotune)) if mode not in score.modes
-    ]
     bundle = Path(settings.out or ".", "bundle")
     workers = (
         settings.workers if subject.device == "cuda" else settings.workers.model_copy(update={"count": 1})
     )
     with Pool(workers, readable=[bundle, *readable(subject)]) as pool, using(pool):
-        if subject.device == "cuda":
-            with suppress(JobFailed):
-                pool.subject_bytes = pool.call(eager_peak_bytes, subject, trusted=True)
-        times = _timed_alone(pool, subject, missing)
+        weights = True
+        with suppress(JobFailed):
+            pool.subject_bytes, weights = pool.call(footprint, subject, trusted=True)
+        every = (EAGER, *modes_for(subject.device, settings.max_autotune, weights))
+        times = _timed_alone(pool, subject, [mode for mode in every if mode not in score.modes])
         known = result.latency_ms
         default_ms = known.compile or times.get(DEFAULT)
         if default_ms is None:

@@ -3,6 +3,7 @@
 import json
 import shutil
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -15,17 +16,20 @@ from kernelopt.errors import UncoveredCallError
 from kernelopt.graph.autotuned import autotuned
 from kernelopt.graph.capturing import new_workshop
 from kernelopt.graph.trial import Bench
+from kernelopt.graph.verifying import _submission
 from kernelopt.records.aten import GraphIndex
 from kernelopt.records.patch import Patch
 from kernelopt.records.result import RunResult
 from kernelopt.records.roles import Brief
 from kernelopt.records.search import Attempt, Candidate, Draft, Plan
+from kernelopt.records.subject import Subject
 from kernelopt.runtime.bundle import read_bundle, save_bundle
 from kernelopt.runtime.loading import applied, router_of
 from kernelopt.runtime.patches import load_source
-from kernelopt.tools.capture import capture_model
+from kernelopt.tools.capture import capture_model, first_look, signature_of
 from kernelopt.tools.worker import using
 from kernelopt.verification import gates
+from kernelopt.verification.trials import patch_trials
 
 MODEL = """
 import torch
@@ -97,6 +101,34 @@ def test_a_run_releases_a_verified_bundle(finished):
     with torch.no_grad():
         torch.testing.assert_close(fast(x), model(x), rtol=1e-4, atol=1e-3)
     assert applied(fast) == {patch.id for patch in result.patches}
+
+
+def test_the_finalist_meets_seeds_that_the_search_never_saw(finished, tmp_path):
+    settings = resolve({"model": str(model_file(tmp_path)), "device": "cpu", "out": str(tmp_path / "run")})
+    manifest = read_bundle(finished / "bundle").manifest
+    state = {
+        "signature": SimpleNamespace(model=manifest.model, call=manifest.covers[0].call),
+        "candidates": [],
+        "playbook_best": None,
+        "baselines_ms": {"default": 1.0},
+    }
+    with closing(new_workshop(settings)) as shop:
+        seeds = [
+            _submission(state | {"verdicts": [None] * n}, shop, [], tmp_path / str(n)).seed for n in (0, 1)
+        ]
+    met = [
+        {trial.seed for trial in patch_trials([seed + at for at in range(settings.gates.seeds)])}
+        for seed in (settings.seed, *seeds)
+    ]
+    assert len(set.union(*met)) == sum(map(len, met))
+
+
+def test_a_buffer_that_the_first_call_fills_is_no_part_of_the_models_identity(tmp_path):
+    lazy = MODEL.replace("2048)\n", "2048)\n        self.register_buffer('table', None)\n").replace(
+        "        return self.linear", "        self.table = torch.ones(3)\n        return self.linear"
+    )
+    subject = Subject(model=str(model_file(tmp_path, lazy)), device="cpu")
+    assert first_look(subject)[1].model == signature_of(subject).model
 
 
 def test_a_finished_run_prints_its_result_again(finished, capsys):

@@ -119,7 +119,8 @@ def test_a_changed_attribute_is_not_served_by_the_old_graph(loaded):
 def test_a_graph_that_starts_before_its_guards_runs_once_a_call(make_net, bundle, monkeypatch):
     model, x, spaced = make_net(), torch.randn(2, 4, 6, 6), torch.randn(2, 4, 6, 12)[..., ::2]
     fast, early = kernelopt.load(model, bundle), []
-    fast(x)
+    for _ in range(2):
+        fast(x)
     (stitched,) = router_of(fast).stitched.values()
     launcher, guarded = stitched.backend.whole, stitched._compiled
     run = launcher._run
@@ -129,6 +130,50 @@ def test_a_graph_that_starts_before_its_guards_runs_once_a_call(make_net, bundle
     assert early == ["run", "guards"]
     close(fast(spaced), model(spaced))
     assert early[2:] == ["guards"]
+
+
+def test_a_model_that_assigns_its_state_anew_is_folded_once_and_run_once_a_call(
+    make_net, patches_for, tmp_path, monkeypatch
+):
+    class Stateful(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.net = make_net()
+            self.register_buffer("state", torch.zeros(2, 144))
+
+        def forward(self, x):
+            self.state = 0.5 * self.state + self.net(x)
+            return self.state
+
+    model, x, steps = Stateful().eval(), torch.randn(2, 4, 6, 6), []
+    fast = kernelopt.load(model, bundle_for(tmp_path / "bundle", model, [x], patches_for(model, x)))
+    for _ in range(4):
+        fast(x)
+    (stitched,) = router_of(fast).stitched.values()
+    launcher, before = stitched.backend.whole, model.state
+    run = launcher._run
+    monkeypatch.setattr(launcher, "_run", lambda *given: steps.append("run") or run(*given))
+    monkeypatch.setattr(launcher, "_fold", lambda _: steps.append("fold"))
+    close(fast(x), 0.5 * before + model.net(x))
+    assert steps == ["run"]
+
+
+def test_what_an_early_start_raises_is_left_to_the_guards(make_net, bundle, monkeypatch):
+    model, x, failures = make_net(), torch.randn(2, 4, 6, 6), [AssertionError("expected size 10==5")]
+    fast = kernelopt.load(model, bundle)
+    for _ in range(2):
+        fast(x)
+    (stitched,) = router_of(fast).stitched.values()
+    run = stitched.backend.whole._run
+
+    def failing_once(*given):
+        if failures:
+            raise failures.pop()
+        return run(*given)
+
+    monkeypatch.setattr(stitched.backend.whole, "_run", failing_once)
+    close(fast(-x), model(-x))
+    assert not failures
 
 
 def test_a_hook_added_later_runs_until_it_is_removed(loaded):

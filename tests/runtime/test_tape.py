@@ -121,6 +121,14 @@ def test_what_a_tape_cannot_repeat_runs_as_written(device, ending):
     assert len(calls) == 3
 
 
+def test_a_value_read_on_the_host_in_inference_mode_is_not_repeated(device):
+    run, _ = taped(device, lambda y: torch.full((1,), y.to(torch.float64).tolist()[0][0]))
+    with torch.inference_mode():
+        for _ in range(2):
+            a, b = torch.randn(3, 4), torch.randn(3, 4)
+            torch.testing.assert_close(run([a, b]), expected(a, b, 7)[0, :1])
+
+
 @pytest.mark.parametrize(
     ("source", "allowed"),
     [

@@ -16,6 +16,8 @@ from kernelopt.runtime.replay import Lane, Replay
 from kernelopt.runtime.rewriting import Rewritten
 from kernelopt.runtime.tracing import Traced
 
+_MOST_WASTED = 2
+
 
 @dataclass
 class Shared:
@@ -64,7 +66,8 @@ class Launcher:
         self._fold = rewritten.fold if rewritten else lambda _: []
         self._fold_reads = rewritten.fold_reads if rewritten else []
         self._runs_early = whole and not (replay or traced.symbolic)
-        self._pinned = traced.weights if replay or self._runs_early else self._fold_reads
+        self._pinned = traced.weights if replay else self._fold_reads
+        self._weights = traced.weights
         self._device = next((inputs[at].device for at in tensors if inputs[at].is_cuda), None)
         # Instances of one class share compiled code, so each has an entry, under its first weight.
         self._derived: dict[int, _Derived] = {}
@@ -72,6 +75,9 @@ class Launcher:
         self._started: tuple[Replay, Sequence[torch.Tensor]] | None = None
         # Without a replay: the last call's inputs, with a layout in place of each activation.
         self._usual: list[Any] | None = None
+        # Where its weights lay, and how many early runs in a row were in vain.
+        self._addresses: list[int] = []
+        self._wasted = 0
         # The inputs and the results of a run that started early.
         self._ran: tuple[list[Any], Sequence[Any]] | None = None
         # The ids of the last call's activations.
@@ -91,23 +97,30 @@ class Launcher:
         if self._device and torch.cuda.is_current_stream_capturing():
             return
         if self._usual is not None:
-            self._run_early(self._usual.copy(), activations)
+            self._run_early(self._usual, activations)
         elif (last := self._last) and self._device and last.takes(activations):
             self._shared.lane.follow(self._device)
             last.launch(activations)
             self._started = (last, activations)
 
-    def _run_early(self, inputs: list[Any], activations: Sequence[torch.Tensor]) -> None:
+    def _run_early(self, usual: list[Any], activations: Sequence[torch.Tensor]) -> None:
+        inputs = usual.copy()
         for at, tensor in zip(self._activations, activations, strict=True):
             if _layout(tensor) != inputs[at]:
                 return
             inputs[at] = tensor
         # Unlike a replay, this holds no memory of its own, so a weight that has moved must not be read.
         derived = self._derived.get(self._key(inputs))
-        if derived is not None and derived.stamp == self._stamp(inputs):
-            if self._device:
-                self._shared.lane.follow(self._device)
+        if derived is None or derived.stamp != self._stamp(inputs):
+            return
+        if self._addresses != _addresses(inputs, self._weights):
+            return
+        if self._device:
+            self._shared.lane.follow(self._device)
+        try:
             self._ran = (inputs, self._run(inputs, derived.folded))
+        except Exception:  # noqa: BLE001  The guards deal with it, or the call that follows raises it again.
+            self._usual = None
 
     def end_early(self) -> None:
         if self._ran:
@@ -126,7 +139,10 @@ class Launcher:
         with lane.lock:
             started, ran, self._started, self._ran = self._started, self._ran, None, None
             if ran and all(map(operator.is_, ran[0], inputs)):
+                self._wasted = 0
                 return ran[1]
+            # A model that assigns its state anew has other inputs at every call.
+            self._wasted += ran is not None
             del ran
             # Inside the caller's own capture, the kernels join that graph.
             captured = (
@@ -137,8 +153,9 @@ class Launcher:
             derived = self._current(inputs)
             activations = [inputs[at] for at in self._activations]
             self.activation_ids = list(map(id, activations))
-            if self._runs_early:
-                self._usual = list(inputs)
+            self._usual = None
+            if self._runs_early and self._wasted < _MOST_WASTED:
+                self._usual, self._addresses = list(inputs), _addresses(inputs, self._weights)
                 for at in self._activations:
                     self._usual[at] = _layout(inputs[at])
             if not self._replays or captured or self._device is None:
@@ -197,18 +214,22 @@ class Launcher:
         return id(inputs[self._pinned[0]]) if self._pinned else 0
 
     def _stamp(self, inputs: Sequence[Any]) -> Any:
-        # This runs at every call over hundreds of tensors, and `map` keeps its loops out of Python.
         folded_from = list(map(inputs.__getitem__, self._fold_reads))
         if folded_from:
             watched = self._shared.watched()
             own = {id(inputs[at]) for at in self._changed}
             folded_from += [tensor for tensor in watched if id(tensor) not in own] if own else watched
         return (
-            list(map(torch.Tensor.data_ptr, map(inputs.__getitem__, self._pinned))),
+            _addresses(inputs, self._pinned),
             internals.versions(folded_from),
             self._shared.refreshes,
             internals.float32_precisions(),
         )
+
+
+def _addresses(inputs: Sequence[Any], positions: Sequence[int]) -> list[int]:
+    # This runs at every call over hundreds of tensors, and `map` keeps its loops out of Python.
+    return list(map(torch.Tensor.data_ptr, map(inputs.__getitem__, positions)))
 
 
 def _layout(tensor: torch.Tensor) -> tuple[Any, ...]:

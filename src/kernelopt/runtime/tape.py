@@ -24,7 +24,9 @@ Run = Callable[[Sequence[torch.Tensor]], torch.Tensor]
 Fill = Callable[[Values], Any]
 
 # Besides views. No flag or context that the patch might set changes what these do.
-_REPEATABLE = re.compile(r"(new_)?(empty|zeros|ones|full)(_like|_strided)?|zero_|fill_|copy_|clone|sum")
+_REPEATABLE = re.compile(
+    r"(new_)?(empty|zeros|ones|full)(_like|_strided|_permuted)?|zero_|fill_|copy_|clone|sum"
+)
 # Triton's launcher takes the grid's three sizes, then the stream.
 _STREAM_AT = 3
 _ALIGNMENT = 64
@@ -59,6 +61,7 @@ class _Recorder(TorchDispatchMode):
         self.slots: Any = WeakIdKeyDictionary({tensor: at for at, tensor in enumerate(inputs, 1)})
         self.size = 1 + len(inputs)
         self._stream = stream
+        self._devices = {tensor.device for tensor in inputs}
         # For a view's slot, that of the tensor whose memory it shows, and how many bytes further it starts.
         self._origins: dict[int, tuple[int, int]] = {}
 
@@ -100,6 +103,8 @@ class _Recorder(TorchDispatchMode):
         if not (isinstance(result, torch.Tensor) and (func.is_view or _REPEATABLE.fullmatch(name))):
             self.whole = False
             return result
+        # A copy on the host can be read without an op. In inference mode `to` counts as a view.
+        self.whole &= result.device in self._devices and (name != "to" or result is args[0])
         if "empty" in name:
             place = {"dtype": result.dtype, "device": result.device}
             step = self._add(torch.empty_strided, (result.shape, result.stride()), place)
