@@ -24,23 +24,29 @@ EntryKind = Literal["job", "next", "worker"]
 Entries = Mapping[str, Sequence[int]]
 
 USABLE_SHARE = 0.95
-WORKER_BYTES = 600 << 20
+# A context with cuBLAS and cuDNN loaded, as seen on an H100.
+WORKER_BYTES = 1100 << 20
+CROWDED_SHARE = 0.5
 SMALL_JOB_SHARE, SMALL_LANE_SHARE = 1 / 32, 1 / 8
 POLL_S = 0.1
 
 
 @functools.cache
-def capacity_bytes() -> int:
-    """What can be reserved of the card's memory, or of the host's without one. It opens no CUDA context."""
-    query = ["--query-gpu=memory.total", "--format=csv,noheader,nounits", f"--id={gpu.device_key()}"]
+def _card_bytes() -> int | None:
+    """It opens no CUDA context."""
+    query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
     try:
-        total = (
-            int(subprocess.run(["nvidia-smi", *query], capture_output=True, check=True, timeout=60).stdout)
-            << 20
+        done = subprocess.run(
+            [*query, f"--id={gpu.device_key()}"], capture_output=True, check=True, timeout=60
         )
+        return int(done.stdout) << 20
     except (OSError, ValueError, subprocess.SubprocessError):
-        total = psutil.virtual_memory().total
-    return int(total * USABLE_SHARE)
+        return None
+
+
+def capacity_bytes() -> int:
+    """What can be reserved of the card's memory, or of the host's without one."""
+    return int((_card_bytes() or psutil.virtual_memory().total) * USABLE_SHARE)
 
 
 def is_large(size: int) -> bool:
@@ -63,6 +69,11 @@ def may_start(size: int, entries: Entries, capacity: int) -> bool:
     only_small = all(other <= capacity * SMALL_JOB_SHARE for other in entries["job"])
     large = capacity * SMALL_JOB_SHARE < size <= capacity
     return not entries["job"] or _fits(size, entries, capacity) or (large and only_small)
+
+
+def wants_room(entries: Entries, capacity: int) -> bool:
+    """Whether idle workers should give up their contexts: a job waits, or they leave too little for one."""
+    return bool(entries["next"]) or sum(entries["worker"]) > CROWDED_SHARE * capacity
 
 
 def _folder() -> Path:
@@ -98,6 +109,13 @@ def _admit(
             return False
         stack.enter_context(_locked(f"{kind}-{size}-{uuid.uuid4().hex}"))
         return True
+
+
+def is_crowded() -> bool:
+    if _card_bytes() is None:
+        return False
+    with _locked("guard"):
+        return wants_room(_entries(), capacity_bytes())
 
 
 def count_worker(stack: ExitStack) -> None:

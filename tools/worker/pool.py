@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -31,6 +32,8 @@ T = TypeVar("T")
 
 # What a worker with a CUDA context and a compiler takes, for sizing a pool.
 WORKER_BYTES = 3 << 30
+# On a crowded card, a worker that has been idle for this long is ended.
+IDLE_S = 2.0
 
 _current: ContextVar["Pool"] = ContextVar("pool")
 _zygotes: dict[str, Zygote] = {}
@@ -110,6 +113,7 @@ class Pool:
         self._idle: dict[bool, list[Worker]] = {False: [], True: []}
         self._busy: set[Worker] = set()
         self._closed = False
+        threading.Thread(target=self._shed_idle, daemon=True).start()
 
     def __enter__(self) -> Self:
         return self
@@ -204,9 +208,26 @@ class Pool:
             self._busy.discard(worker)
             self.peak_bytes = max(self.peak_bytes, worker.peak_bytes)
             if reusable and not self._closed:
+                worker.idle_since = time.monotonic()
                 self._idle[trusted].append(worker)
                 return
         worker.close()
+
+    def _shed_idle(self) -> None:
+        """Each holds a CUDA context, and a few runs' idle workers would fill the card."""
+        while not self._closed:
+            if any(self._idle.values()) and ledger.is_crowded() and (worker := self._longest_idle()):
+                worker.close()
+            else:
+                time.sleep(IDLE_S / 4)
+
+    def _longest_idle(self) -> Worker | None:
+        with self._lock:
+            due = time.monotonic() - IDLE_S
+            queues = [idle for idle in self._idle.values() if idle and idle[0].idle_since < due]
+            if self._closed or not queues:
+                return None
+            return min(queues, key=lambda idle: idle[0].idle_since).pop(0)
 
     def close(self) -> None:
         """Ends every worker. Calls that are under way raise MachineError."""

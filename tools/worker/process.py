@@ -90,6 +90,7 @@ class Worker:
         # How long its last job waited for the device.
         self.waited_s = 0.0
         self.has_run = False
+        self.idle_since = 0.0
         self._zygote, self._ready = zygote, False
         self._end: Vitals | None = None
         self._tail, self._written = b"", 0

@@ -40,6 +40,14 @@ def test_small_jobs_pass_a_waiting_one_without_starving_it(size, held, overtakes
     assert ledger.may_overtake(size, held, 1000) is overtakes
 
 
+@pytest.mark.parametrize(
+    ("held", "wanted"),
+    [(entries(job=[900], worker=[50]), False), (entries(next=[10]), True), (entries(worker=[110] * 5), True)],
+)
+def test_idle_workers_give_way_to_a_waiting_job_and_never_fill_the_card(held, wanted):
+    assert ledger.wants_room(held, 1000) is wanted
+
+
 def test_a_reservation_blocks_until_it_ends_and_a_dead_one_does_not(tmp_path, monkeypatch):
     monkeypatch.setenv(gpu.LOCK_FOLDER, str(tmp_path))
     monkeypatch.setattr(ledger, "capacity_bytes", lambda: 1000)

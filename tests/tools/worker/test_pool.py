@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -231,6 +232,16 @@ def test_a_job_that_reserves_nothing_passes_a_full_ledger(tmp_path, monkeypatch)
         large = threads.submit(pool.call, pid)
         assert threads.submit(pool.call, pid, peaks=0).result(60)
         assert not large.done()
+
+
+def test_idle_workers_are_ended_only_while_the_card_is_crowded(pool, monkeypatch):
+    asked = threading.Event()
+    monkeypatch.setattr("kernelopt.tools.worker.pool.IDLE_S", 0.05)
+    monkeypatch.setattr(ledger, "is_crowded", asked.set)
+    first = pool.call(pid)
+    assert asked.wait(30) and pool.call(pid) == first
+    monkeypatch.setattr(ledger, "is_crowded", lambda: True)
+    assert gone([first]) and pool.call(pid) != first
 
 
 def test_a_job_that_finds_the_card_full_runs_again_alone(pool, tmp_path):
