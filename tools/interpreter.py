@@ -14,6 +14,9 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+
+# Gluon wraps Triton's builtins when first imported, which a launch would do while they are patched.
+import triton.experimental.gluon.language  # noqa: F401
 import triton.language as tl
 from triton.runtime import interpreter
 from triton.runtime.autotuner import Autotuner

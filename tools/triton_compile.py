@@ -4,7 +4,7 @@ import importlib.util
 import re
 import subprocess
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -69,8 +69,14 @@ def _resources(compiled: Any) -> Resources:
         spill_bytes=stack,
         shared_memory_bytes=compiled.metadata.shared,
         num_warps=compiled.metadata.num_warps,
-        uses_tf32=bool(_TF32_DOT.search(compiled.asm["ttir"])) and ".tf32" in compiled.asm["ptx"],
+        uses_tf32=_uses_tf32(compiled.asm),
     )
+
+
+def _uses_tf32(stages: Mapping[str, str]) -> bool:
+    """A Gluon kernel starts below the stage that tells `tf32x3` apart, so any TF32 instruction counts."""
+    plain = "ttir" not in stages or _TF32_DOT.search(stages["ttir"])
+    return bool(plain) and ".tf32" in stages["ptx"]
 
 
 def _compile_launches(call: Callable[[], object], arch: int, found: Callable[[CompiledLaunch], None]) -> None:

@@ -18,6 +18,7 @@ _CALLS = {
 _NEEDS_GPU = {
     r"\bcuda_sources\s*=": "CUDA C++",
     r"\binline_asm_elementwise\(": "inline assembly",
+    r"\btriton\.experimental\b.*\bgluon\b": "Gluon",
     r"\btorch\.cuda\.(Stream|Event|CUDAGraph|(current|default)_stream)\(": "CUDA streams or graphs",
 }
 

@@ -93,7 +93,12 @@ class View:
         """The patches that serve a target now, each with its time alone where an attempt measured that."""
         times = {time.patch: time.time_us for attempt in attempts for time in attempt.variants}
         return [
-            (f"{microseconds(times[patch.id])} a use: " if times.get(patch.id) else "") + _summary(patch)
+            (
+                f"{microseconds(times[patch.id])} a use, alone and from a cold L2 cache: "
+                if times.get(patch.id)
+                else ""
+            )
+            + _summary(patch)
             for patch in self.overlapping([target])
         ]
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from kernelopt.runtime.patches import load_source
 from kernelopt.runtime.tape import Taped, can_be_taped
 
 driver = pytest.importorskip("triton.runtime").driver
@@ -119,6 +120,34 @@ def test_what_a_tape_cannot_repeat_runs_as_written(device, ending):
         a, b = torch.randn(3, 4), torch.randn(3, 4)
         torch.testing.assert_close(run([a, b]), ending(expected(a, b, 7)))
     assert len(calls) == 3
+
+
+REAL = """
+import torch
+import triton
+import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+@triton.jit
+def add_row(row, matrix, out, SIDE: tl.constexpr):
+    at = tl.arange(0, SIDE)
+    tl.store(out + at[:, None] * SIDE + at, tl.load(row + at) + matrix.load([0, 0]))
+
+def forward(row, matrix):
+    out = torch.empty_like(matrix)
+    add_row[(1,)](row[16:], TensorDescriptor.from_tensor(matrix, [32, 32]), out, 32)
+    return out
+"""
+
+
+@pytest.mark.gpu
+def test_tritons_own_launches_are_repeated():
+    forward, calls = load_source(REAL).forward, []
+    run = Taped(lambda inputs: calls.append(1) or forward(*inputs))
+    for _ in range(3):
+        row, matrix = torch.randn(48, device="cuda"), torch.randn(32, 32, device="cuda")
+        assert torch.equal(run([row, matrix]), row[16:] + matrix)
+    assert len(calls) == 1
 
 
 def test_a_value_read_on_the_host_in_inference_mode_is_not_repeated(device):

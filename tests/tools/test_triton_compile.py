@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from kernelopt.runtime.patches import load_source
 from kernelopt.tools.triton_compile import dry_run, interpreting
 
 triton = pytest.importorskip("triton")
@@ -64,6 +65,22 @@ def test_a_kernel_interprets_then_compiles_then_interprets():
         assert (resources.name, resources.num_warps, resources.spill_bytes) == ("row_figures", 2, 0)
         assert 8 <= resources.registers <= 64
         assert not out.any()
+
+
+GLUON = """
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+
+@gluon.jit
+def copy_one(source, out):
+    gl.store(out, gl.load(source))
+"""
+
+
+def test_a_gluon_kernel_has_its_resources_read():
+    kernel = load_source(GLUON).copy_one
+    (resources,) = dry_run(lambda: kernel[(1,)](torch.ones(1), torch.empty(1)))
+    assert (resources.name, resources.uses_tf32) == ("copy_one", False)
 
 
 def test_bfloat16_is_added_and_multiplied_as_on_a_gpu():

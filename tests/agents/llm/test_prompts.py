@@ -101,7 +101,10 @@ def test_a_graph_coder_sees_the_patch_that_it_takes_over_from(agents, server):
 def test_the_planner_sees_what_a_patched_region_takes_now(agents, server):
     timed = changed(PASSED, variants=[VariantTime(patch=inputs.FOLDED.id, time_us=12.5)])
     agents().plan(changed(inputs.PLANNER, attempts=[timed]))
-    assert "Now: 12.5 us a use: batch norm folded (channels_last -> recorded)" in server.requests[0].prompt
+    assert (
+        "12.5 us a use, alone and from a cold L2 cache: batch norm folded (channels_last -> recorded)"
+        in server.requests[0].prompt
+    )
 
 
 def test_the_profiler_reads_the_kernel_that_is_above_its_floor(agents, server):
