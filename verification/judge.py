@@ -90,7 +90,7 @@ class Hearing:
         """For the two ways in which well-meant code fails most often."""
         if trial.style == "nan" and "the original has nan" in wrong:
             return ". tl.maximum and tl.minimum drop NaN unless given propagate_nan=tl.PropagateNan.ALL"
-        if self.evidence.derives_weights and trial.weights is not None and trial.style in ("signed", "fresh"):
+        if self.evidence.keeps_tensors and trial.weights is not None and trial.style in ("signed", "fresh"):
             return (
                 ". Parameters change after ModelNew is built, as they do when a checkpoint is loaded: "
                 "what it derives from them in __init__ goes stale, so derive it in forward"

@@ -238,13 +238,13 @@ class TwinProblem(ModelProblem):
         assert self.twin is not None
         twin, pairs = self.twin
         self.unmatched = [name for name, _ in self.model.named_parameters() if name not in pairs]
-        self.uneven_weights = not self.unmatched and not self._derives_matrices(twin, set(pairs.values()))
+        own = {name: t for name, t in weights.state_of(twin).items() if name not in pairs.values()}
+        self.keeps_tensors = bool(own)
+        matrices = {name: tensor for name, tensor in own.items() if tensor.ndim > 1}
+        self.uneven_weights = not (self.unmatched or (matrices and self._change_with_the_seed(matrices)))
 
-    def _derives_matrices(self, twin: nn.Module, matched: set[str]) -> bool:
-        """Whether one that the model lacks changes with the seed. Scratch, masks and tables don't."""
-        own = {name: t for name, t in weights.state_of(twin).items() if name not in matched and t.ndim > 1}
-        if not own:
-            return False
+    def _change_with_the_seed(self, own: dict[str, Tensor]) -> bool:
+        """What is made from the weights does. Scratch, masks and tables don't."""
         reseeded = self.subject.model_copy(update={"seed": self.subject.seed + 1})
         other = weights.state_of(build_class(reseeded, self.file))
         return not all(name in other and torch.equal(other[name], own[name]) for name in own)

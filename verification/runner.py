@@ -175,7 +175,13 @@ def _collect(check: Check) -> Evidence:
         guarded = check.gate == 2
         twins = TwinProblem(subject, build(subject), check.survey, check.candidate_file, guarded=guarded)
         session = Session(twins, lambda: twins.twin and twins.call(twins.twin[0]), folder, guarded)
-        return _run(check, session, unmatched=twins.unmatched, derives_weights=not twins.uneven_weights)
+        return _run(
+            check,
+            session,
+            unmatched=twins.unmatched,
+            keeps_tensors=twins.keeps_tensors,
+            derives_weights=not twins.uneven_weights,
+        )
     assert check.bundle is not None
     model = ModelProblem(subject, build(subject), check.survey)
     loaded = loading.load(model.model, check.bundle, strict=True)

@@ -126,7 +126,9 @@ class Evidence(Record):
     applied: list[str] = []
     # The reference's parameters that a `ModelNew` has no counterpart for.
     unmatched: list[str] = []
-    # It keeps tensors made from its weights when built, so one weight can't be rescaled afterwards.
+    # It has tensors that the reference lacks.
+    keeps_tensors: bool = False
+    # It keeps matrices made from its weights when built, so one weight can't be rescaled afterwards.
     derives_weights: bool = False
     notes: list[str] = []
 

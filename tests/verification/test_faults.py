@@ -439,7 +439,7 @@ def test_outputs_are_compared_inside_any_object(verdict_on):
 
 def test_a_draw_that_a_derived_weight_rules_out_is_named(verdict_on):
     init = "self.fc = nn.Linear(50, 40, bias=False)"
-    own = init + "; self.twice = 2 * self.fc.weight.detach().T"
+    own = init + "; self.register_buffer('twice', 2 * self.fc.weight.detach().T)"
     verdict = verdict_on("return 2 * self.fc(x)", "return x @ self.twice", init=init, own=own, gates=(2,))
     assert verdict.accepted and any("no weight's columns" in note for note in verdict.gates[1].notes)
 

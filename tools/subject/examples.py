@@ -16,29 +16,29 @@ _AXES = {"batch": 0, "seq": 1}
 
 def map_tensors(change: Callable[[Tensor], Tensor], value: Any) -> Any:
     """The same nesting with each tensor changed. A tensor that is passed twice stays one tensor."""
-    done: dict[int, Tensor] = {}
+    return _mapped(change, value, {})
 
-    def visit(item: Any) -> Any:
-        if isinstance(item, Tensor):
-            if id(item) not in done:
-                done[id(item)] = change(item)
-            return done[id(item)]
-        if isinstance(item, list | tuple):
-            parts = [visit(part) for part in item]
-            return type(item)(*parts) if hasattr(item, "_fields") else type(item)(parts)
-        if isinstance(item, MutableMapping):
-            twin = copy.copy(item)
-            for key, part in item.items():
-                twin[key] = visit(part)
-            return twin
-        if dataclasses.is_dataclass(item) and not isinstance(item, type):
-            record = copy.copy(item)
-            for field in dataclasses.fields(item):
-                object.__setattr__(record, field.name, visit(getattr(item, field.name)))
-            return record
-        return item
 
-    return visit(value)
+# Not nested: a closure that calls itself is a cycle, which would keep gigabytes until the collector runs.
+def _mapped(change: Callable[[Tensor], Tensor], item: Any, done: dict[int, Tensor]) -> Any:
+    if isinstance(item, Tensor):
+        if id(item) not in done:
+            done[id(item)] = change(item)
+        return done[id(item)]
+    if isinstance(item, list | tuple):
+        parts = [_mapped(change, part, done) for part in item]
+        return type(item)(*parts) if hasattr(item, "_fields") else type(item)(parts)
+    if isinstance(item, MutableMapping):
+        twin = copy.copy(item)
+        for key, part in item.items():
+            twin[key] = _mapped(change, part, done)
+        return twin
+    if dataclasses.is_dataclass(item) and not isinstance(item, type):
+        record = copy.copy(item)
+        for field in dataclasses.fields(item):
+            object.__setattr__(record, field.name, _mapped(change, getattr(item, field.name), done))
+        return record
+    return item
 
 
 def tensors_in(value: Any) -> list[Tensor]:

@@ -27,19 +27,20 @@ def flatten(args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[list[Any], 
     if not kwargs and all(type(value) is torch.Tensor for value in args):
         return list(args), ""
     leaves: list[Any] = []
-
-    def walk(value: Any) -> str:
-        if dataclasses.is_dataclass(value) and not isinstance(value, type | Mapping):
-            value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        if isinstance(value, Mapping):
-            return "{" + ",".join(f"{key}:{walk(value[key])}" for key in sorted(value, key=str)) + "}"
-        if isinstance(value, list | tuple):
-            return "[" + ",".join(map(walk, value)) + "]"
-        leaves.append(value)
-        return "*"
-
-    nesting = walk(args) + walk(kwargs)
+    nesting = _walk(args, leaves) + _walk(kwargs, leaves)
     return leaves, "" if not kwargs and nesting == f"[{','.join('*' * len(args))}]{{}}" else nesting
+
+
+# Not nested: a closure that calls itself is a cycle, which would keep the inputs until the collector runs.
+def _walk(value: Any, leaves: list[Any]) -> str:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type | Mapping):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{_walk(value[key], leaves)}" for key in sorted(value, key=str)) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(_walk(item, leaves) for item in value) + "]"
+    leaves.append(value)
+    return "*"
 
 
 def call_key(model: torch.nn.Module, leaves: Sequence[Any], nesting: str) -> Hashable:
