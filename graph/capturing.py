@@ -174,7 +174,7 @@ def _stages(shop: Workshop) -> list[Stage]:
         "kernel": "kernel" in settings.patches and shop.subject.device == "cuda",
     }
     # Without the playbook, its rounds still offer what memory recalls.
-    stages = [stage for stage in wanted if wanted[stage] and (settings.use.playbook or shop.recalled())]
+    stages = [stage for stage in wanted if wanted[stage] and (settings.use.playbook or shop.recalls())]
     return [*stages, "llm"] if shop.llm else stages
 
 

@@ -15,12 +15,14 @@ from kernelopt.configs.settings import Settings
 from kernelopt.errors import InputError
 from kernelopt.files import write_whole
 from kernelopt.records.base import Record
+from kernelopt.records.patch import Patch
 from kernelopt.records.subject import Device
 from kernelopt.tools.worker.journal import JOURNAL_FILE
 
 RUN_FORMAT = 1
 RUN_FILE = "run.json"
 RESULT_FILE = "result.json"
+_RECALLED_FILE = "recalled.json"
 # Without a dot: a sandbox hides the dot folders that it finds when it starts.
 _STAGING = "finalist"
 # What a resumed run may change. The rest decided what has been measured so far.
@@ -50,6 +52,27 @@ class RunFile(Record):
     model_digest: str | None = None
 
 
+class _Recalled(Record):
+    """The patches from memory that a run tried, which its replay is offered too."""
+
+    format: int = RUN_FORMAT
+    patches: list[Patch]
+
+
+def add_recalled(folder: Path, patches: list[Patch]) -> None:
+    every = {patch.id: patch for patch in [*(read_recalled(folder) or []), *patches]}
+    write_whole(folder / _RECALLED_FILE, _Recalled(patches=list(every.values())).model_dump_json())
+
+
+def read_recalled(folder: Path) -> list[Patch] | None:
+    """None where memory held no patch at all."""
+    path = folder / _RECALLED_FILE
+    try:
+        return _Recalled.model_validate_json(path.read_bytes()).patches if path.exists() else None
+    except (OSError, ValueError):
+        raise InputError(f"{path} is damaged. Copy the run folder again.") from None
+
+
 def claim(settings: Settings, name: str) -> Path:
     """Makes the folder of a new run. Without `--out`, the first free one of runs/NAME, runs/NAME-2, ..."""
     numbered = (Path("runs", name if count == 1 else f"{name}-{count}") for count in itertools.count(1))
@@ -71,6 +94,7 @@ def claim(settings: Settings, name: str) -> Path:
             "checkpoints.sqlite",
             "candidates.jsonl",
             JOURNAL_FILE,
+            _RECALLED_FILE,
             "llm",
             "handoff",
             _STAGING,

@@ -87,6 +87,7 @@ def _stopping_workers(shop: Workshop) -> Iterator[None]:
     closing: list[threading.Thread] = []
 
     def interrupted(*_: object) -> None:
+        shop.halt()
         # On its own thread, since this one may hold the pool's lock.
         closing.append(threading.Thread(target=shop.pool.close))
         closing[-1].start()
@@ -118,6 +119,8 @@ def _drive(shop: Workshop) -> RunResult:
     with checkpoints(shop.folder) as saver:
         graph = builder().compile(checkpointer=saver)
         earlier = graph.get_state(config).values
+        if earlier.get("result"):
+            shop.say("This run has finished, so no flag changes it. To search further, start a new one.")
         shop.count_from(earlier.get("seconds", 0.0))
         output = graph.invoke(None if earlier else {"model": shop.settings.model}, config, durability="sync")
     if pauses := [pause.value for pause in output.get("__interrupt__", ())] if output else []:

@@ -5,6 +5,7 @@ from typing import Literal
 from kernelopt.graph import meltdown
 from kernelopt.graph.beam import NOISE, beam, best_of, candidate_id, combinations
 from kernelopt.graph.candidate_log import log_candidates
+from kernelopt.graph.folder import add_recalled
 from kernelopt.graph.state import State, Update
 from kernelopt.graph.steps import ask, brief, require_card, roles, workshop_of
 from kernelopt.graph.trial import NOT_TIMED, Bench
@@ -101,10 +102,11 @@ def coder(state: State, shop: Workshop) -> Update:
         zip((plan.id for plan in state["plans"]), ask(roles(state, shop).code, questions), strict=True)
     )
     spent = next((str(answer) for answer in answers.values() if isinstance(answer, BudgetSpent)), None)
-    return {
-        "drafts": {key: answer for key, answer in answers.items() if isinstance(answer, Draft)},
-        "stopped": spent,
-    }
+    drafts = {key: answer for key, answer in answers.items() if isinstance(answer, Draft)}
+    recalled = [patch for draft in drafts.values() for patch in draft.patches if patch.author != PLAYBOOK]
+    if recalled and shop.llm and state["stages"][0] != "llm":
+        add_recalled(shop.folder, recalled)
+    return {"drafts": drafts, "stopped": spent}
 
 
 def trial(state: State, shop: Workshop) -> Update:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from kernelopt.agents.playbook.roles import Playbook
 from kernelopt.configs.settings import Settings
 from kernelopt.errors import KernelOptError
+from kernelopt.graph.folder import add_recalled, read_recalled
 from kernelopt.memory.experience import Memory
 from kernelopt.records.blocks import Block
 from kernelopt.records.gates import GateResult
@@ -45,7 +46,9 @@ class Workshop:
         self.subject = subjects[0]
         self.machine: Machine | None = None
         self.card_checked = False
-        self.memory = Memory(settings.memory, settings.search.sharper) if settings.use.memory else None
+        # A replay must start as its original did, and would count that run's lessons twice.
+        remembers = settings.use.memory and not settings.llm.replay
+        self.memory = Memory(settings.memory, settings.search.sharper) if remembers else None
         self.playbook = Playbook(
             settings.rules if settings.use.playbook else [], settings.effort == "deep", self.recalled
         )
@@ -78,12 +81,19 @@ class Workshop:
 
     def recalled(self) -> list[Patch]:
         """The playbook writes its own patches again, in their current form, so only others' are recalled."""
-        kept = self.memory.patches() if self.memory and self.machine else []
-        return [
-            patch
-            for gpu, patch in kept
-            if self.machine and gpu == self.machine.name and patch.author != PLAYBOOK
-        ]
+        if replay := self.settings.llm.replay:
+            return read_recalled(Path(replay).expanduser()) or []
+        kept = self.memory.patches() if self.memory else []
+        card = self.machine and self.machine.name
+        return [patch for gpu, patch in kept if gpu == card and patch.author != PLAYBOOK]
+
+    def recalls(self) -> bool:
+        """Whether memory has patches to offer. That may add rounds, which a replay must have too."""
+        replay = self.settings.llm.replay
+        found = read_recalled(Path(replay).expanduser()) is not None if replay else bool(self.recalled())
+        if found and self.llm:
+            add_recalled(self.folder, [])
+        return found
 
     def seconds(self) -> float:
         return time.monotonic() - self._began
@@ -114,8 +124,14 @@ class Workshop:
             self._baselines[key] = self._background.submit(job)
         return self._baselines[key]
 
+    def halt(self) -> None:
+        """No further LLM call begins. A signal handler may call this."""
+        if self.llm:
+            self.llm.halt()
+
     def close(self) -> None:
         _open.pop(self.run_id, None)
+        self.halt()
         self.pool.close()
         self._background.shutdown(wait=False, cancel_futures=True)
 

@@ -2,15 +2,18 @@
 
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from kernelopt.agents.llm.transcript import Transcripts
 from kernelopt.configs.settings import LLMSettings
+from kernelopt.errors import MachineError
 from kernelopt.records.roles import BudgetSpent
 
 # A call with less room than this for its reply is not worth its prompt.
 _SHORTEST_REPLY = 256
+_TICK_S = 0.2
 
 
 class Budget:
@@ -22,6 +25,23 @@ class Budget:
         self.transcripts = transcripts
         self._held: list[tuple[int, float]] = []
         self._changed = threading.Condition()
+        # Set when the run is interrupted or closed. Calls under way still end, and reach the disk.
+        self.halted = False
+
+    def _require_time(self) -> None:
+        if self.halted:
+            # Not BudgetSpent, which would end the search for a resumed run too.
+            raise MachineError("The run was stopped.")
+        if self.out_of_time():
+            raise BudgetSpent("the time budget ran out")
+
+    def pause(self, seconds: float) -> None:
+        """Waits for a retry, unless the run or its time ends first."""
+        end = time.monotonic() + seconds
+        self._require_time()
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(min(left, _TICK_S))
+            self._require_time()
 
     def cost(self, model: str, input_tokens: int, output_tokens: int) -> float | None:
         price = self.settings.prices.get(model)
@@ -33,8 +53,7 @@ class Budget:
         with self._changed:
             while (room := self._room(model, prompt_tokens))[0] < reply_tokens and self._held:
                 self._changed.wait()
-            if self.out_of_time():
-                raise BudgetSpent("the time budget ran out")
+            self._require_time()
             if room[0] < min(reply_tokens, _SHORTEST_REPLY):
                 raise BudgetSpent(f"{room[1]} leaves no room for another call")
             limit = int(min(reply_tokens, room[0]))

@@ -99,7 +99,7 @@ class Conversation:
         extras = [getattr(message, "tool_calls", "") for message in messages] + [t.description for t in tools]
         size = estimate_tokens("".join(map(str, [*(message.content for message in messages), *extras])))
         with self.budget.reserve(self.endpoint.model, size, reply_tokens) as limit:
-            reply = self.endpoint.complete(messages, limit, tools, schema, late=self.budget.out_of_time)
+            reply = self.endpoint.complete(messages, limit, tools, schema, sleep=self.budget.pause)
             step = self._step(reply, size, f"call{len(exchange.steps)}" if tools else None)
             return self.transcripts.write(exchange.updated(steps=[*exchange.steps, step]))
 

@@ -16,7 +16,6 @@ from pydantic import SecretStr
 
 from kernelopt.configs.settings import LLMSettings
 from kernelopt.errors import InputError, LLMError
-from kernelopt.records.roles import BudgetSpent
 
 LONGEST_WAIT_S = 600
 _TOO_LONG = re.compile(
@@ -66,7 +65,7 @@ class Endpoint:
         schema: dict[str, Any] | None = None,
         retries: int | None = None,
         timeout_s: float | None = None,
-        late: Callable[[], bool] = lambda: False,
+        sleep: Callable[[float], None] = tenacity.nap.sleep,
     ) -> AIMessage:
         """One reply. This is the only layer that retries: the clients' own retries are off."""
         sent = self._options(reply_tokens, schema)
@@ -77,7 +76,7 @@ class Endpoint:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_passing),
             wait=_pause,
-            before_sleep=lambda _: _stop_if(late()),
+            sleep=sleep,
             stop=tenacity.stop_after_attempt(1 + (self.settings.retries if retries is None else retries)),
             reraise=True,
         )
@@ -108,7 +107,7 @@ class Endpoint:
         where = f"{self.url or ('Anthropic' if self.anthropic else 'OpenAI')}"
         if status in (401, 403):
             return WrongAccess(f"{where} refused the key in {self.key_variable}. It said: {words}")
-        if status == 413 or (status and _TOO_LONG.search(words)):
+        if status and _is_too_long(status, words):
             return ContextTooLong(words)
         if status in (400, 404, 422, 500, 501):
             named = [name for name in sent if re.search(_OPTIONAL[name], words, re.IGNORECASE)]
@@ -192,6 +191,13 @@ def _faults(anthropic: bool) -> tuple[type[Exception], ...]:
     return (sdk.APIError, ValueError, KeyError, TypeError, IndexError, AttributeError)
 
 
+def _is_too_long(status: int, words: str) -> bool:
+    """A rate limit speaks of too many tokens too, and passes, unless one request alone is over it."""
+    if status == 429:
+        return "request too large" in words.lower()
+    return status == 413 or bool(_TOO_LONG.search(words))
+
+
 def _passing(error: BaseException) -> bool:
     """Whether the same request may succeed later."""
     status = getattr(error, "status_code", None)
@@ -199,7 +205,7 @@ def _passing(error: BaseException) -> bool:
         return False
     if status is None:
         return True
-    if _TOO_LONG.search(str(error)) or (_retry_after(error) or 0) > LONGEST_WAIT_S:
+    if _is_too_long(status, str(error)) or (_retry_after(error) or 0) > LONGEST_WAIT_S:
         return False
     if status == 500 and any(re.search(words, str(error), re.IGNORECASE) for words in _OPTIONAL.values()):
         return False
@@ -215,11 +221,6 @@ def _retry_after(error: BaseException | None) -> float | None:
         return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
     except ValueError:
         return None
-
-
-def _stop_if(late: bool) -> None:
-    if late:
-        raise BudgetSpent("the time budget ran out")
 
 
 def _pause(state: tenacity.RetryCallState) -> float:

@@ -67,7 +67,7 @@ class LLMRoles:
             raise InputError(
                 f"No model is set for the {missing[0]}. Give --llm, or name every role in llm.roles."
             )
-        budget = Budget(llm, self.transcripts, out_of_time)
+        self._budget = budget = Budget(llm, self.transcripts, out_of_time)
         self._sources = {
             model: HandOff(folder, self.prompts, self.transcripts, budget)
             if model == HANDOFF
@@ -75,9 +75,19 @@ class LLMRoles:
             for model in (() if self.recorded else self.models.values())
         }
 
+    def halt(self) -> None:
+        """No further call begins."""
+        self._budget.halted = True
+
     def check(self) -> None:
         """Fails now on what would otherwise fail after the first compile."""
         llm = self.settings.llm
+        servers = [source.endpoint for source in self._sources.values() if isinstance(source, Conversation)]
+        if llm.base_url and servers and not any(server.url for server in servers):
+            raise InputError(
+                f"--base-url is for OpenAI-compatible servers, and {servers[0].model} would go to Anthropic "
+                "itself. Set ANTHROPIC_BASE_URL for a gateway, or leave out --base-url."
+            )
         if self.recorded and not self.recorded.all():
             raise InputError(
                 f"{llm.replay} has no transcripts to replay. Name the folder of a run with an LLM."

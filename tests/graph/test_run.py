@@ -133,7 +133,9 @@ def test_a_buffer_that_the_first_call_fills_is_no_part_of_the_models_identity(tm
 
 def test_a_finished_run_prints_its_result_again(finished, capsys):
     assert command("run", "--resume", finished, "--json") == 0
-    assert json.loads(capsys.readouterr().out) == json.loads((finished / "result.json").read_text())
+    printed = capsys.readouterr()
+    assert json.loads(printed.out) == json.loads((finished / "result.json").read_text())
+    assert "This run has finished" in printed.err
 
 
 def test_one_command_verifies_a_bundle_from_another_machine(finished, tmp_path):

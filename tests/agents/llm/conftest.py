@@ -1,6 +1,7 @@
 import pytest
 
 from kernelopt.agents.llm import connect
+from kernelopt.agents.llm.budget import Budget
 from kernelopt.configs.settings import LLMSettings, Settings
 
 from .scripted import ScriptedServer
@@ -30,4 +31,5 @@ def pauses(monkeypatch):
     """The waits between retries, which take no time here."""
     asked = []
     monkeypatch.setattr("tenacity.nap.time", type("Clock", (), {"sleep": asked.append}))
+    monkeypatch.setattr(Budget, "pause", lambda _, seconds: asked.append(seconds))
     return asked

@@ -9,8 +9,9 @@ from email.utils import formatdate
 
 import pytest
 
+from kernelopt.agents.llm.endpoint import Endpoint
 from kernelopt.cli.main import main
-from kernelopt.errors import InputError, LLMError
+from kernelopt.errors import InputError, LLMError, MachineError
 from kernelopt.records.gates import GateResult
 from kernelopt.records.roles import BudgetSpent
 
@@ -102,7 +103,11 @@ def test_without_tool_calls_their_results_are_in_the_prompt(agents, server, answ
 
 def test_retry_after_is_honoured_by_the_only_retry_layer(agents, server, pauses):
     date = formatdate(time.time() + 100, usegmt=True)
-    script = [refusal(429, "slow", retry_after="7"), refusal(503, "busy", retry_after=date), VETO]
+    script = [
+        refusal(429, "too many tokens a minute", retry_after="7"),
+        refusal(503, "busy", retry_after=date),
+        VETO,
+    ]
     assert not agents(script).review(REVIEWER).keep
     assert pauses[0] == 7 and 50 < pauses[1] <= 100
     assert len(server.requests) == 3
@@ -183,6 +188,7 @@ def test_an_echoed_key_stays_out_of_transcripts(agents, monkeypatch, tmp_path):
     [
         ({"base_url": None}, "set OPENAI_API_KEY"),
         ({"base_url": None, "model": "anthropic:any"}, "set ANTHROPIC_API_KEY"),
+        ({"model": "anthropic:any"}, "would go to Anthropic"),
         ({"base_url": "localhost:11434"}, "should look like"),
         ({"base_url": "http://me:secret@localhost/v1"}, "holds a password"),
         ({"max_cost_usd": 1}, "without a price for scripted"),
@@ -192,6 +198,10 @@ def test_an_echoed_key_stays_out_of_transcripts(agents, monkeypatch, tmp_path):
 )
 def test_settings_that_cannot_work_are_refused_before_any_call(agents, server, monkeypatch, llm, words):
     monkeypatch.delenv("ANTHROPIC_BASE_URL", raising=False)
+    if words == "would go to Anthropic":
+        pytest.importorskip("langchain_anthropic")
+        monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+        monkeypatch.setattr(Endpoint, "complete", lambda *_, **__: pytest.fail("it made a call"))
     with pytest.raises(InputError, match=words):
         agents(**llm).check()
     assert not server.requests
@@ -229,6 +239,29 @@ def test_budgets_hold_when_calls_run_side_by_side(agents, cap):
 def test_no_step_or_retry_begins_after_the_time_budget(agents, server, answer):
     roles = agents([answer], out_of_time=lambda: bool(server.requests))
     with pytest.raises(BudgetSpent, match="time budget"):
+        roles.analyze(ANALYZER)
+    assert len(server.requests) == 1
+
+
+def test_the_time_budget_ends_a_wait_that_the_server_asked_for(agents, server):
+    looks = []
+
+    def ends_while_waiting():
+        looks.extend(server.requests)
+        return len(looks) > 1
+
+    roles = agents([refusal(429, "slow", retry_after="500")], out_of_time=ends_while_waiting)
+    with pytest.raises(BudgetSpent, match="time budget"):
+        roles.review(REVIEWER)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "answer", [tool_call("inductor_blocks", {}), refusal(503, "busy", retry_after="500")]
+)
+def test_no_step_or_retry_begins_after_an_interrupt(agents, server, answer):
+    roles = agents(lambda _: roles.halt() or answer)
+    with pytest.raises(MachineError, match="stopped"):
         roles.analyze(ANALYZER)
     assert len(server.requests) == 1
 

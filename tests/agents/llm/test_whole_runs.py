@@ -8,12 +8,15 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from kernelopt.cli.main import main
+from kernelopt.configs.loading import overridden, resolve
+from kernelopt.graph.capturing import new_workshop
 from kernelopt.records.result import RunResult
 
 from .scripted import ScriptedServer, coded, completion, tool_call
@@ -188,10 +191,15 @@ def test_a_second_run_is_told_what_the_first_learned_and_stops_at_its_budget(fir
     assert not server.asked("coder") and any("50,000 tokens" in note for note in result.notes)
     assert result.patches == first.result.patches
     assert [gate.status for gate in result.gates] == ["passed"] * 4
+    settings = resolve({"out": str(first.folder / "unused")}, first.folder / "second.json")
+    replay = overridden(settings, {"llm.replay": str(first.folder / "second")})
+    with closing(new_workshop(replay)) as shop:
+        assert shop.recalls() and shop.memory is None
+        assert [patch.id for patch in shop.recalled()] == [patch.id for patch in result.patches]
 
 
 def test_a_run_is_replayed_without_its_server(first):
-    command = arguments(first.folder, "replayed", llm={"replay": "first"}, memory={"path": "empty.sqlite"})
+    command = arguments(first.folder, "replayed", llm={"replay": "first"})
     assert main(command) == 0
     result = result_in(first.folder / "replayed")
     assert [attempt.plan.family for attempt in result.attempts] == [
