@@ -93,7 +93,7 @@ def test_a_real_gain_passes_beside_its_rivals(judged, bundle_of):
 
 
 def test_a_slowdown_fails_with_its_figures(judged):
-    gate, speed = judged(f"time.sleep(0.5); return {FAST}")
+    gate, speed = judged(f"time.sleep(0.25); return {FAST}")
     assert gate.status == "failed"
     assert "is below 1.01×" in gate.reason
     assert speed.speedup["default"] < 1

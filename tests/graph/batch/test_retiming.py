@@ -28,8 +28,11 @@ def test_a_failed_problem_is_scored_at_the_default_time_against_each_baseline(pr
     assert result.over.compile_best == pytest.approx(times.compile_best / times.compile)
 
 
-def test_a_later_mode_that_comes_close_is_timed_beside_the_bundle(problem, monkeypatch):
-    alone = {"max-autotune": 6.2, "max-autotune+freezing": 20}
+@pytest.mark.parametrize("weights", [True, False])
+def test_a_later_mode_that_comes_close_is_timed_beside_the_bundle(problem, monkeypatch, weights):
+    alone = {"max-autotune": 6.2} | ({"max-autotune+freezing": 20} if weights else {})
+    if weights:
+        monkeypatch.setattr(retiming.Pool, "call", lambda *_, **__: (0, True))
     monkeypatch.setattr(
         retiming, "_timed_alone", lambda pool, subject, modes: {mode: alone[mode] for mode in modes}
     )
@@ -48,4 +51,4 @@ def test_a_later_mode_that_comes_close_is_timed_beside_the_bundle(problem, monke
         2.5,
         4,
     )
-    assert set(alone) < set(later.modes)
+    assert later.modes == [*score.modes, *alone]
