@@ -173,8 +173,10 @@ def _stages(shop: Workshop) -> list[Stage]:
         "graph": bool({"graph", "dispatch"} & set(settings.patches)),
         "kernel": "kernel" in settings.patches and shop.subject.device == "cuda",
     }
+    stages = [stage for stage in wanted if wanted[stage]]
     # Without the playbook, its rounds still offer what memory recalls.
-    stages = [stage for stage in wanted if wanted[stage] and (settings.use.playbook or shop.recalls())]
+    if stages and not (settings.use.playbook or shop.recalls()):
+        stages = []
     return [*stages, "llm"] if shop.llm else stages
 
 

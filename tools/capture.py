@@ -63,10 +63,6 @@ def footprint(subject: Subject) -> tuple[int, bool]:
     return peak_bytes, bool([*built.model.parameters(), *built.model.buffers()])
 
 
-def capture_model(subject: Subject) -> Capture:
-    return first_look(subject)[0]
-
-
 def first_look(subject: Subject) -> tuple[Capture, Signature]:
     """Both from one build, since a second job would queue for the model's memory again."""
     with running(subject):

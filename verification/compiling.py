@@ -1,6 +1,8 @@
 """The part of gate 1 that takes a real compilation, and the recording of a kernel's launch."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from kernelopt.errors import InputError, PatchError
 from kernelopt.records.blocks import Resources
@@ -22,6 +24,19 @@ REGISTERS_PER_BLOCK = 65536
 
 def compile_module(subject: Subject, file: str, machine: Machine) -> list[Resources]:
     """Builds a `ModelNew` and compiles the kernels that its forward launches."""
+    return _dry_forward(subject, file, machine.arch, nullcontext())
+
+
+def products_in_torch(subject: Subject, file: str) -> int:
+    """The multiplications that a `ModelNew` leaves to torch's matmuls and attention."""
+    recorder = OpRecorder()
+    _dry_forward(subject, file, 90, recorder)
+    return recorder.products
+
+
+def _dry_forward(
+    subject: Subject, file: str, arch: int, watching: AbstractContextManager[Any]
+) -> list[Resources]:
     with running(subject), Seal():
         built = build(subject)
         try:
@@ -31,17 +46,8 @@ def compile_module(subject: Subject, file: str, machine: Machine) -> list[Resour
         if not imports_triton(read_source(file)):
             return []
         # No kernel writes its outputs here, and zeros are valid as indices and sizes.
-        with GuardedAllocations(poison=0):
-            return dry_run(lambda: model(*built.args, **built.kwargs), machine.arch)
-
-
-def products_in_torch(subject: Subject, file: str) -> int:
-    """The multiplications that a `ModelNew` leaves to torch's matmuls and attention."""
-    with running(subject), Seal():
-        built, model = build(subject), build_class(subject, file)
-        with GuardedAllocations(poison=0), OpRecorder() as recorder:
-            dry_run(lambda: model(*built.args, **built.kwargs))
-        return recorder.products
+        with GuardedAllocations(poison=0), watching:
+            return dry_run(lambda: model(*built.args, **built.kwargs), arch)
 
 
 def record(subject: Subject, patches: list[Patch], fingerprint: str, folder: str) -> Recording:

@@ -59,10 +59,6 @@ def replays(patches: list[Patch]) -> bool:
     return any(patch.kind == "dispatch" and constants(patch.source).get("REPLAY") for patch in patches)
 
 
-def gpu_waits(latency_ms: float, busy_ms: float | None) -> bool:
-    return busy_ms is not None and busy_ms < _BUSY_SHARE * latency_ms
-
-
 def replay_may_pay(latency_ms: float, busy_ms: float | None, capture: Capture) -> bool:
     """Whether the GPU waits for longer than a replay takes to copy the inputs and the outputs."""
     copied = sum(
@@ -73,4 +69,4 @@ def replay_may_pay(latency_ms: float, busy_ms: float | None, capture: Capture) -
     )
     bandwidth = capture.machine.bandwidth_gb_s
     copies_ms = 2 * copied / bandwidth / 1e6 if bandwidth else 0.0
-    return busy_ms is not None and gpu_waits(latency_ms, busy_ms + copies_ms)
+    return busy_ms is not None and busy_ms + copies_ms < _BUSY_SHARE * latency_ms

@@ -26,7 +26,7 @@ from kernelopt.records.subject import Subject
 from kernelopt.runtime.bundle import read_bundle, save_bundle
 from kernelopt.runtime.loading import applied, router_of
 from kernelopt.runtime.patches import load_source
-from kernelopt.tools.capture import capture_model, first_look, signature_of
+from kernelopt.tools.capture import first_look, signature_of
 from kernelopt.tools.worker import using
 from kernelopt.verification import gates
 from kernelopt.verification.trials import patch_trials
@@ -217,7 +217,7 @@ def test_a_hanging_and_a_crashing_patch_cost_only_themselves(tmp_path):
     shop = new_workshop(resolve({**options, "workers": {"sandbox": "off", "patch_timeout_s": 10}}))
     bodies = ["while True:\n        x = x + 0", "return x.new_empty(2**46)", "return x @ w.sum(0) + b.sum()"]
     with closing(shop), using(shop.pool):
-        capture = shop.pool.call(capture_model, shop.subject)
+        capture, _ = shop.pool.call(first_look, shop.subject)
         index = GraphIndex(capture.graphs[0])
         region = index.cut(index.nodes).region
         target = region_target(region, [index], capture)
@@ -255,7 +255,7 @@ def test_the_best_candidate_is_timed_with_autotuning_when_that_mode_would_beat_i
     shop = new_workshop(resolve({**options, "use.memory": False, "workers.sandbox": "off"}))
     best = Candidate(id="best", latency_ms=1e3, description="", patches=read_bundle(finished).patches)
     with closing(shop), using(shop.pool):
-        state = {"capture": shop.pool.call(capture_model, shop.subject), "round": 1, "candidates": [best]}
+        state = {"capture": shop.pool.call(first_look, shop.subject)[0], "round": 1, "candidates": [best]}
         (child,) = autotuned(state, shop, [best], {"default": 2e3, "max-autotune": 900})
         *kept, tuning = child.patches
         assert gates.check_static(shop.subject, tuning, None, state["capture"].machine).status == "passed"

@@ -116,13 +116,19 @@ def test_a_changed_attribute_is_not_served_by_the_old_graph(loaded):
         close(fast(-x), model(-x))
 
 
-def test_a_graph_that_starts_before_its_guards_runs_once_a_call(make_net, bundle, monkeypatch):
-    model, x, spaced = make_net(), torch.randn(2, 4, 6, 6), torch.randn(2, 4, 6, 12)[..., ::2]
-    fast, early = kernelopt.load(model, bundle), []
-    for _ in range(2):
+def warmed(model, bundle, x, calls=2):
+    """The loaded model once it starts early, and the one compile that serves it."""
+    fast = kernelopt.load(model, bundle)
+    for _ in range(calls):
         fast(x)
     (stitched,) = router_of(fast).stitched.values()
-    launcher, guarded = stitched.backend.whole, stitched._compiled
+    return fast, stitched
+
+
+def test_a_graph_that_starts_before_its_guards_runs_once_a_call(make_net, bundle, monkeypatch):
+    model, x, spaced = make_net(), torch.randn(2, 4, 6, 6), torch.randn(2, 4, 6, 12)[..., ::2]
+    fast, stitched = warmed(model, bundle, x)
+    launcher, guarded, early = stitched.backend.whole, stitched._compiled, []
     run = launcher._run
     monkeypatch.setattr(launcher, "_run", lambda *given: early.append("run") or run(*given))
     monkeypatch.setattr(stitched, "_compiled", lambda *args: early.append("guards") or guarded(*args))
@@ -146,10 +152,8 @@ def test_a_model_that_assigns_its_state_anew_is_folded_once_and_run_once_a_call(
             return self.state
 
     model, x, steps = Stateful().eval(), torch.randn(2, 4, 6, 6), []
-    fast = kernelopt.load(model, bundle_for(tmp_path / "bundle", model, [x], patches_for(model, x)))
-    for _ in range(4):
-        fast(x)
-    (stitched,) = router_of(fast).stitched.values()
+    bundle = bundle_for(tmp_path / "bundle", model, [x], patches_for(model, x))
+    fast, stitched = warmed(model, bundle, x, calls=4)
     launcher, before = stitched.backend.whole, model.state
     run = launcher._run
     monkeypatch.setattr(launcher, "_run", lambda *given: steps.append("run") or run(*given))
@@ -160,10 +164,7 @@ def test_a_model_that_assigns_its_state_anew_is_folded_once_and_run_once_a_call(
 
 def test_what_an_early_start_raises_is_left_to_the_guards(make_net, bundle, monkeypatch):
     model, x, failures = make_net(), torch.randn(2, 4, 6, 6), [AssertionError("expected size 10==5")]
-    fast = kernelopt.load(model, bundle)
-    for _ in range(2):
-        fast(x)
-    (stitched,) = router_of(fast).stitched.values()
+    fast, stitched = warmed(model, bundle, x)
     run = stitched.backend.whole._run
 
     def failing_once(*given):

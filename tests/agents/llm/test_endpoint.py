@@ -188,7 +188,6 @@ def test_an_echoed_key_stays_out_of_transcripts(agents, monkeypatch, tmp_path):
     [
         ({"base_url": None}, "set OPENAI_API_KEY"),
         ({"base_url": None, "model": "anthropic:any"}, "set ANTHROPIC_API_KEY"),
-        ({"model": "anthropic:any"}, "would go to Anthropic"),
         ({"base_url": "localhost:11434"}, "should look like"),
         ({"base_url": "http://me:secret@localhost/v1"}, "holds a password"),
         ({"max_cost_usd": 1}, "without a price for scripted"),
@@ -198,12 +197,18 @@ def test_an_echoed_key_stays_out_of_transcripts(agents, monkeypatch, tmp_path):
 )
 def test_settings_that_cannot_work_are_refused_before_any_call(agents, server, monkeypatch, llm, words):
     monkeypatch.delenv("ANTHROPIC_BASE_URL", raising=False)
-    if words == "would go to Anthropic":
-        pytest.importorskip("langchain_anthropic")
-        monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
-        monkeypatch.setattr(Endpoint, "complete", lambda *_, **__: pytest.fail("it made a call"))
     with pytest.raises(InputError, match=words):
         agents(**llm).check()
+    assert not server.requests
+
+
+def test_a_base_url_that_no_model_would_use_is_refused_before_any_call(agents, server, monkeypatch):
+    pytest.importorskip("langchain_anthropic")
+    monkeypatch.delenv("ANTHROPIC_BASE_URL", raising=False)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    monkeypatch.setattr(Endpoint, "complete", lambda *_, **__: pytest.fail("it made a call"))
+    with pytest.raises(InputError, match="would go to Anthropic"):
+        agents(model="anthropic:any").check()
     assert not server.requests
 
 

@@ -102,7 +102,7 @@ def test_the_planner_sees_what_a_patched_region_takes_now(agents, server):
     timed = changed(PASSED, variants=[VariantTime(patch=inputs.FOLDED.id, time_us=12.5)])
     agents().plan(changed(inputs.PLANNER, attempts=[timed]))
     assert (
-        "12.5 us a use, alone and from a cold L2 cache: batch norm folded (channels_last -> recorded)"
+        "Now: 12.5 us a use, alone and from a cold L2 cache: batch norm folded (channels_last -> recorded)"
         in server.requests[0].prompt
     )
 
