@@ -120,3 +120,30 @@ def test_a_recurrent_layer_is_one_node_of_one_graph(layer, device):
     for value in (x, -x, 2 * x):
         torch.testing.assert_close(fast(value), model(value))
     assert len(fast.applied) == 1
+
+
+@pytest.mark.parametrize("cause", ["attribute", "reset"])
+def test_a_recurrent_layer_keeps_its_patch_when_a_later_call_compiles(cause):
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer, self.limit = nn.LSTM(3, 4), 1
+
+        def forward(self, x):
+            return self.layer(x)[0].relu() if self.limit > 0 else x
+
+    model, x = Model().eval(), torch.randn(5, 2, 3)
+    (graph,) = trace_model(model, [x])
+    eager = Patch(
+        kind="dispatch", fingerprint=graph.fingerprint, source="EAGER = True\n", description="", family=""
+    )
+    fast = stitch(model, [eager])
+    fast(x)
+    fast.applied.clear()
+    if cause == "attribute":
+        model.limit = 2
+    else:
+        torch.compiler.reset()
+    torch.testing.assert_close(fast(x), model(x))
+    assert (fast.applied, fast.backend.graphs) == ({eager.id}, 2)
+    assert not torch._dynamo.config.allow_rnn

@@ -154,12 +154,16 @@ class Stitched:
         )
         weakref.finalize(self, self.backend.release).atexit = False
         self._entry, self._dynamic = entry, dynamic
-        self._compiled = torch.compile(entry, backend=self.backend, dynamic=dynamic)
+        self._compiled = self._compile(self.backend)
         # A graph that compiles outside `_first_call` has no guards on hooks, and would skip a new one.
         self._guarded_graphs = 0
         self._circumstances: tuple[int, bool, bool] | None = None
         # The launcher that can start early, and where its activations are among the call's inputs.
         self._early: tuple[Launcher, list[int]] | None = None
+
+    def _compile(self, backend: Callable[..., Any]) -> Callable[..., Any]:
+        compiled = torch.compile(self._entry, backend=backend, dynamic=self._dynamic)
+        return recurrent.always_tracing_layers(compiled) if self._layers else compiled
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.call(internals.tree_leaves((args, kwargs)), args, kwargs)
@@ -198,9 +202,7 @@ class Stitched:
             if unguarded and self._circumstances and self._circumstances[0] != circumstances[0]:
                 # To Dynamo this is another backend, so it compiles anew.
                 backend.release()
-                self._compiled = torch.compile(
-                    self._entry, backend=functools.partial(backend), dynamic=self._dynamic
-                )
+                self._compiled = self._compile(functools.partial(backend))
                 unguarded = 0
             with internals.backend_errors_unwrapped():
                 result = self._compiled(*args, **kwargs)

@@ -173,6 +173,15 @@ def dynamo_settings(**settings: Any) -> contextlib.AbstractContextManager[Any]:
     return config.patch(settings)
 
 
+def around_compiles(start: Callable[[Any], None], end: Callable[[Any], None]) -> None:
+    """Has Dynamo call these, in the compiling thread. A reset forgets them, and asking again is cheap."""
+    from torch._dynamo import callback_handler
+
+    if start not in callback_handler.start_callbacks:
+        callback_handler.register_start_callback(start)
+        callback_handler.register_end_callback(end)
+
+
 def careful_compiles() -> contextlib.AbstractContextManager[Any]:
     """Dynamo guards on modules' hooks, and doesn't turn to eager in silence.
 
