@@ -54,9 +54,12 @@ class Hearing:
     def __post_init__(self) -> None:
         self.truth = Truth(self.problem)
         if self.evidence.derives_weights and self.check.gate == 2:
-            self.notes.add(
-                "no weight's columns were rescaled, since ModelNew keeps matrices made from its weights"
+            cause = (
+                "lacks a parameter of Model's"
+                if self.evidence.unmatched
+                else "keeps matrices made from its weights"
             )
+            self.notes.add(f"no weight's columns were rescaled, since ModelNew {cause}")
 
     def hear(self, number: int, trial: Trial) -> None:
         if not self.problem.load(trial):

@@ -128,7 +128,7 @@ class Evidence(Record):
     unmatched: list[str] = []
     # It has tensors that the reference lacks.
     keeps_tensors: bool = False
-    # It keeps matrices made from its weights when built, so one weight can't be rescaled afterwards.
+    # It lacks a weight, or keeps matrices made from them, so one can't be rescaled after it is built.
     derives_weights: bool = False
     notes: list[str] = []
 

@@ -449,3 +449,5 @@ def test_a_dropped_parameter_is_named(verdict_on):
         "return x + self.b", "return x * 1", init="self.b = nn.Parameter(torch.zeros(50))", own="pass"
     )
     assert "nothing equal to Model's b" in verdict.gates[1].reason
+    assert any("lacks a parameter" in note for note in verdict.gates[1].notes)
+    assert not any("keeps matrices" in note for note in verdict.gates[1].notes)
