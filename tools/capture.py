@@ -12,6 +12,7 @@ from kernelopt.records.search import Measurement
 from kernelopt.records.subject import Device, Subject
 from kernelopt.runtime.backend import stitch
 from kernelopt.runtime.calls import describe_call, device_name, flatten, identity, torch_version
+from kernelopt.runtime.torch_internals import tree_leaves
 from kernelopt.runtime.tracing import trace_model
 from kernelopt.tools import timing
 from kernelopt.tools.inductor import parse_sources, timed_blocks
@@ -60,7 +61,10 @@ def footprint(subject: Subject) -> tuple[int, bool]:
     """The most device memory that an eager call takes, and whether the model has weights."""
     with running(subject):
         built, _, peak_bytes = _called(subject)
-    return peak_bytes, bool([*built.model.parameters(), *built.model.buffers()])
+    # To Dynamo, a tensor that is a plain attribute is a weight too.
+    model = built.model
+    kept = [*model.parameters(), *model.buffers(), *tree_leaves(list(map(vars, model.modules())))]
+    return peak_bytes, any(isinstance(value, torch.Tensor) for value in kept)
 
 
 def first_look(subject: Subject) -> tuple[Capture, Signature]:
