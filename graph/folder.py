@@ -59,6 +59,16 @@ class _Recalled(Record):
     patches: list[Patch]
 
 
+def _content(path: Path) -> Any:
+    content = json.loads(path.read_text("utf-8"))
+    if content["format"] > RUN_FORMAT:
+        raise InputError(
+            f"{path.parent} has run format {content['format']}, "
+            f"and this KernelOPT reads up to {RUN_FORMAT}. Upgrade KernelOPT."
+        )
+    return content
+
+
 def add_recalled(folder: Path, patches: list[Patch]) -> None:
     every = {patch.id: patch for patch in [*(read_recalled(folder) or []), *patches]}
     write_whole(folder / _RECALLED_FILE, _Recalled(patches=list(every.values())).model_dump_json())
@@ -68,8 +78,8 @@ def read_recalled(folder: Path) -> list[Patch] | None:
     """None where memory held no patch at all."""
     path = folder / _RECALLED_FILE
     try:
-        return _Recalled.model_validate_json(path.read_bytes()).patches if path.exists() else None
-    except (OSError, ValueError):
+        return _Recalled.model_validate(_content(path)).patches if path.exists() else None
+    except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged. Copy the run folder again.") from None
 
 
@@ -131,13 +141,7 @@ def write_run_file(folder: Path, run_id: str, settings: Settings, device: Device
 
 def read_run_file(folder: Path) -> RunFile:
     try:
-        content = json.loads((folder / RUN_FILE).read_text("utf-8"))
-        if content["format"] > RUN_FORMAT:
-            raise InputError(
-                f"{folder} has run format {content['format']}, "
-                f"and this KernelOPT reads up to {RUN_FORMAT}. Upgrade KernelOPT."
-            )
-        return RunFile.model_validate(content)
+        return RunFile.model_validate(_content(folder / RUN_FILE))
     except OSError:
         raise InputError(
             f"{folder} holds no run: it has no {RUN_FILE}. Pass the folder that --out named."
