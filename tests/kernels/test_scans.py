@@ -28,3 +28,12 @@ def spoil(x, *_):
 def test_scan(rig, model):
     patches = rig.patches(scans, model, torch.randn(11, 1101), torch.rand(1101) < 0.5)
     rig.check(patches, spoil, tolerance=1e-5, limit=2)
+
+
+def test_a_stretch_whose_own_product_overflows_between_results_that_do_not(rig):
+    def dip_and_climb(x):
+        x.fill_(1)
+        x[:, :40], x[:, 1024:] = 1 / 6, 6
+
+    patches = rig.patches(scans, lambda x: x.cumprod(1), torch.randn(3, 1101))
+    rig.check(patches, dip_and_climb, tolerance=1e-5, limit=2)

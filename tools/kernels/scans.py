@@ -17,7 +17,9 @@ def scan_rows(
     step = tl.arange(0, BC)[None, :]
     neutral: tl.constexpr = 1.0 if PRODUCT else 0.0
     pieces: tl.constexpr = (LENGTH + BC - 1) // BC
-    carry = tl.full((BR, 1), neutral, tl.float32)
+    # A piece's own product can leave float32's range although no result does.
+    wide: tl.constexpr = tl.float64 if PRODUCT else tl.float32
+    carry = tl.full((BR, 1), neutral, wide)
     x = VALUE(operands, row, (pieces - 1) * BC * BACKWARDS + step)
     for piece in range(pieces):
         column = (pieces - 1 - piece if BACKWARDS else piece) * BC + step
@@ -28,12 +30,12 @@ def scan_rows(
             tl.where(piece + 1 < pieces, piece + 1 + BACKWARDS * (pieces - 3 - 2 * piece), pieces) * BC
             + step,
         )
-        scanned = tl.where((column < LENGTH) & (row >= 0), x, neutral)
+        scanned = tl.where((column < LENGTH) & (row >= 0), x, neutral).to(wide)
         if PRODUCT:
             scanned = carry * tl.cumprod(scanned, 1, reverse=BACKWARDS)
         else:
             scanned = carry + tl.cumsum(scanned, 1, reverse=BACKWARDS)
-        RESULT(Out, operands, row, column, scanned)
+        RESULT(Out, operands, row, column, scanned.to(tl.float32))
         carry = tl.sum(tl.where(step == (0 if BACKWARDS else BC - 1), scanned, 0.0), 1, keep_dims=True)
         x = ahead
 
