@@ -1,7 +1,7 @@
 """The lock that keeps a timing alone on its device, across all of one user's processes.
 
-It is a readers-writer lock made of `flock`, so the kernel frees it when its holder dies. Everyone passes a
-turnstile first, and a waiting timing stands in it, so a stream of untimed work can't starve timings.
+It is a readers-writer lock made of `flock`, so the kernel frees it when its holder dies. The two kinds take
+turns in batches: all timings that wait go one by one, and then all untimed work that waits goes together.
 """
 
 import fcntl
@@ -127,13 +127,15 @@ def _switch(mode: int | None) -> None:
         return
     with ExitStack() as held, ExitStack() as queue:
         _stop_the_clock(queue)
-        _lock(queue, _file("turnstile"), fcntl.LOCK_EX)
         if mode == fcntl.LOCK_EX:
-            _lock(held, _file("timing"), fcntl.LOCK_EX)
-            _lock(held, _file("lock"), fcntl.LOCK_EX)
+            with ExitStack() as passing:
+                _lock(passing, _file("turnstile"), fcntl.LOCK_EX)
+                _lock(held, _file("timing"), fcntl.LOCK_SH)
         else:
-            _lock(queue, _file("timing"), fcntl.LOCK_SH)
-            _lock(held, _file("lock"), fcntl.LOCK_SH)
+            # Waiting work stands in the turnstile, so that no further timing joins the batch.
+            _lock(queue, _file("turnstile"), fcntl.LOCK_SH)
+            _lock(queue, _file("timing"), fcntl.LOCK_EX)
+        _lock(held, _file("lock"), mode)
         _held.mode, _held.stack = mode, held.pop_all()
 
 

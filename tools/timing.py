@@ -2,14 +2,15 @@
 
 import functools
 import gc
+import itertools
 import math
 import random
 import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from time import perf_counter
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from time import perf_counter, sleep
 from typing import Any
 
 import torch
@@ -28,9 +29,12 @@ WARM_CALLS = 3
 WINDOWS = 3
 # Above this, launch overhead and the L2 cache are lost in the kernel's own time.
 LONG_KERNEL_US = 1000.0
+BRIEF_KERNEL_US = 400.0
 SHORT_CALL_MS, LONG_CALL_MS = 0.15, 4.0
 # The fewest that give a median a 95% interval, and one more.
 MIN_ROUNDS = 7
+# Beside another process's work, a launch waits for a time slice of about 2 ms.
+IDLE_LAUNCH_MS, IDLE_LAUNCHES, LONGEST_SETTLING_S = 0.4, 3, 2.0
 _COMPILER_RANGE = re.compile("Torch-Compiled Region|TorchDynamo|Pregraph|AOTDispatcher")
 
 
@@ -43,13 +47,25 @@ def synchronizer(device: Device) -> Call:
     return torch.cuda.synchronize if _on_gpu(device) else lambda: None
 
 
+def settle(launch: Call, synchronize: Call) -> None:
+    """Waits out what others queued without the lock, as a first call does. `launch` is next to no work."""
+    deadline, prompt = perf_counter() + LONGEST_SETTLING_S, 0
+    while prompt < IDLE_LAUNCHES and perf_counter() < deadline:
+        # The pause lets the card go back to whoever has work.
+        sleep(IDLE_LAUNCH_MS / 1e3)
+        prompt = prompt + 1 if mean_ms(launch, synchronize) < IDLE_LAUNCH_MS else 0
+
+
 @contextmanager
 def alone(hush: bool = False) -> Iterator[None]:
-    """The device lock, without Python's garbage collector, whose pauses belong to no call."""
+    """The device lock and an idle card, without the garbage collector, whose pauses belong to no call."""
     collecting = gc.isenabled()
+    probe = torch.zeros(1, device="cuda") if torch.cuda.is_initialized() else None
     with gpu.exclusive(), hushed() if hush else nullcontext():
         gc.disable()
         try:
+            if probe is not None:
+                settle(probe.zero_, torch.cuda.synchronize)
             yield
         finally:
             if collecting:
@@ -147,13 +163,36 @@ def paired(
     return {label: [sample.ms for sample in samples if sample.label == label] for label in calls}
 
 
-def _event_us(call: Call) -> float:
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-    start.record()
-    call()
-    end.record()
+def _events_us(calls: Sequence[Call]) -> list[float]:
+    """Each call's time on the device. They are queued without a wait between them."""
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(len(calls) + 1)]
+    events[0].record()
+    for call, end in zip(calls, events[1:], strict=True):
+        call()
+        end.record()
     torch.cuda.synchronize()
-    return start.elapsed_time(end) * 1e3
+    return [start.elapsed_time(end) * 1e3 for start, end in itertools.pairwise(events)]
+
+
+def _event_us(call: Call) -> float:
+    return _events_us([call])[0]
+
+
+def outlasts_its_launch(total_us: float, launch_us: float) -> bool:
+    """Whether a call is long, and keeps the device busy for as long as Python takes to launch the next."""
+    return total_us - launch_us > max(LONG_KERNEL_US, launch_us)
+
+
+@contextmanager
+def tuning_turn(launch: Call, device: str) -> Iterator[None]:
+    """For Inductor's autotuner, which takes the least of up to a hundred times.
+
+    Some runs of a kernel far shorter than a time slice are undisturbed, so it need not have the card alone.
+    """
+    with gpu.shared():
+        brief = _on_gpu(device) and any(_event_us(launch) < BRIEF_KERNEL_US for _ in range(2))
+        with nullcontext() if brief else gpu.exclusive():
+            yield
 
 
 def l2_evictor() -> Call:
@@ -202,17 +241,12 @@ def isolated_us(fn: Callable[..., object], args: Sequence[Any], device: Device) 
     call()
     evict = l2_evictor()
     with alone():
-        evict()
+        launch_us = mean_ms(call, lambda: None) * 1e3
+        torch.cuda.synchronize()
         estimate = _event_us(call)
-        if estimate > LONG_KERNEL_US:
-            times = []
-            for _ in range(3):
-                # Untimed work ahead of the call hides its launch.
-                for _ in range(4):
-                    evict()
-                times.append(_event_us(call))
-            return min(times)
-        repeats = min(10, math.ceil(LONG_KERNEL_US / max(estimate, 1.0)))
+        if outlasts_its_launch(estimate, launch_us):
+            return min(_events_us([evict, call] * 3)[1::2])
+        repeats = min(10, math.ceil(LONG_KERNEL_US / max(estimate - launch_us, launch_us / 4, 1.0)))
         both, empty = _captured([evict, call] * repeats + [evict]), _captured([evict] * (repeats + 1))
         # Another process's time slice can fall into either, and only ever adds time.
         with_calls, without = map(
@@ -256,10 +290,11 @@ def kernel_times(call: Call, device: Device, *, calls: int = 3) -> list[KernelPr
     activity = ProfilerActivity.CUDA if on_gpu else ProfilerActivity.CPU
     call()
     _start_profiler(activity)
-    with alone():
+    # Stopping a profile reads its events, which needs no lock.
+    with ExitStack() as profiling, alone():
         warm_ms(call, synchronize)
-        with profile(activities=[activity]) as trace:
-            mean_ms(call, synchronize, calls)
+        trace = profiling.enter_context(profile(activities=[activity]))
+        mean_ms(call, synchronize, calls)
     durations: dict[str, list[float]] = defaultdict(list)
     for event in sorted(trace.events(), key=lambda event: event.time_range.start):
         if not on_gpu:

@@ -57,7 +57,7 @@ def test_a_waiting_timing_goes_before_later_untimed_work():
     ]
     with gpu.shared():
         threads[0].start()
-        while not gpu.is_locked(gpu.lock_folder() / "gpu-0.turnstile"):
+        while not gpu.is_locked(gpu.lock_folder() / "gpu-0.timing"):
             time.sleep(0.01)
         threads[1].start()
         threads[1].join(0.2)
@@ -65,6 +65,30 @@ def test_a_waiting_timing_goes_before_later_untimed_work():
     for thread in threads:
         thread.join()
     assert order == ["timing", "work"]
+
+
+def test_waiting_work_goes_together_and_before_a_later_timing():
+    together, order = threading.Barrier(2, timeout=30), []
+
+    def work():
+        with gpu.shared():
+            together.wait()
+            order.append("work")
+
+    def timing():
+        with gpu.exclusive():
+            order.append("timing")
+
+    threads = [threading.Thread(target=each) for each in (work, timing, work)]
+    with gpu.exclusive():
+        for thread in threads:
+            thread.start()
+            while not gpu.is_locked(gpu.lock_folder() / "gpu-0.turnstile"):
+                time.sleep(0.01)
+            thread.join(0.3)
+    for thread in threads:
+        thread.join()
+    assert order == ["work", "work", "timing"]
 
 
 def test_two_shared_holders_can_both_go_on_to_time():

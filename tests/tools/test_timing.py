@@ -1,8 +1,12 @@
 import gc
+import time
+from contextlib import contextmanager
+from unittest import mock
 
 import pytest
 import torch
 
+from kernelopt.runtime.torch_internals import guard_autotuning
 from kernelopt.tools import gpu, timing
 
 
@@ -103,3 +107,62 @@ def test_slow_marks_count_against_the_budget(clock):
 def test_a_disturbed_launch_does_not_count():
     assert timing.per_call_us([1, 20, 900, 10, 2, 11], calls=3) == 11
     assert timing.per_call_us([3, 3], calls=3) == 2
+
+
+def test_a_timing_waits_until_the_card_answers_at_once(clock):
+    answers = iter([2.1, 0.02, 1.9, 0.02, 0.02, 0.02, None])
+    timing.settle(lambda: clock.call(0, next(answers))(), lambda: None)
+    assert next(answers) is None
+
+
+def test_a_card_that_another_program_keeps_busy_is_not_waited_for_forever(clock):
+    timing.settle(clock.call(100, 100), lambda: None)
+    assert clock.now == pytest.approx(timing.LONGEST_SETTLING_S, abs=0.11)
+
+
+@pytest.mark.parametrize(
+    ("total_us", "launch_us", "long"), [(1250, 850, False), (1500, 30, True), (5000, 3000, False)]
+)
+def test_pythons_time_does_not_make_a_kernel_a_long_one(total_us, launch_us, long):
+    assert timing.outlasts_its_launch(total_us, launch_us) == long
+
+
+@pytest.mark.gpu
+def test_a_slow_launch_is_no_part_of_an_isolated_time():
+    count = torch.zeros(1, device="cuda")
+
+    def call():
+        time.sleep(0.02)
+        count.add_(1)
+
+    assert timing.isolated_us(call, (), "cuda") < 1000
+
+
+@pytest.mark.parametrize(("times_us", "alone"), [([2100, 30], False), ([900, 900], True)])
+def test_only_a_long_kernel_is_tuned_alone(clock, monkeypatch, times_us, alone):
+    monkeypatch.setattr(timing, "_event_us", lambda _: times_us.pop(0))
+    with timing.tuning_turn(lambda: None, "cuda"):
+        assert gpu.is_locked(gpu.lock_folder() / f"gpu-{gpu.device_key()}.lock")
+        assert gpu.is_locked(gpu.lock_folder() / f"gpu-{gpu.device_key()}.timing") == alone
+
+
+def test_inductors_tuner_launches_nothing_outside_its_turn(monkeypatch):
+    from torch._inductor.runtime.benchmarking import benchmarker
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+
+    turns, launches = [], []
+
+    @contextmanager
+    def turn(launch, device):
+        turns.append(device)
+        yield
+        turns.pop()
+
+    for name in ("benchmark_gpu", "benchmark_cpu"):
+        monkeypatch.setattr(benchmarker, name, lambda launch, **_: launch())
+    guard_autotuning(turn)
+    tuner = mock.MagicMock(inductor_meta={}, device_props=mock.Mock(type="cpu"))
+    tuner.maybe_clone_args.return_value = (), {}
+    launcher = mock.Mock(n_spills=0, side_effect=lambda **_: launches.append(list(turns)))
+    CachingAutotuner.bench(tuner, launcher)
+    assert launches == [["cpu"]]

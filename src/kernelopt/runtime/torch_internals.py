@@ -269,31 +269,33 @@ def aten_module(function: Callable[..., Any], inputs: Sequence[Any]) -> GraphMod
     )
 
 
-def guard_autotuning(lock: Callable[[], contextlib.AbstractContextManager[Any]]) -> None:
-    """Make Inductor hold `lock()` whenever it times a kernel."""
+def guard_autotuning(
+    turn: Callable[[Callable[[], object], str], contextlib.AbstractContextManager[Any]],
+) -> None:
+    """Make Inductor hold `turn(the launch, its device)` whenever it times a kernel."""
     from torch._inductor.runtime.benchmarking import benchmarker
     from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
-    def locked(measure: Callable[..., Any]) -> Callable[..., Any]:
+    compiled_already = f"{CachingAutotuner.bench.__qualname__}."
+
+    def guarded(measure: Callable[..., Any], device: str) -> Callable[..., Any]:
         @functools.wraps(measure)
-        def run(*args: Any, **kwargs: Any) -> Any:
-            with lock():
-                return measure(*args, **kwargs)
-
-        return run
-
-    def warmed(measure: Callable[..., Any]) -> Callable[..., Any]:
         def run(_callable: Callable[[], object], *args: Any, **kwargs: Any) -> Any:
             # The first call of a template may compile it, for seconds that every other timing would wait.
-            _callable()
-            return measure(_callable, *args, **kwargs)
+            tuner = getattr(getattr(_callable, "func", None), "__self__", None)
+            if isinstance(tuner, CachingAutotuner):
+                # A slow template that ran now would disturb whoever is timing.
+                if not tuner.launchers:
+                    tuner.precompile()
+            elif not getattr(_callable, "__qualname__", "").startswith(compiled_already):
+                _callable()
+            with turn(_callable, device):
+                return measure(_callable, *args, **kwargs)
 
         return run
 
-    for name in ("benchmark_gpu", "benchmark_cpu"):
-        setattr(benchmarker, name, warmed(locked(getattr(benchmarker, name))))
-    # One turn for all of a kernel's configurations: on a busy machine, each turn means a wait.
-    CachingAutotuner.benchmark_all_configs = locked(CachingAutotuner.benchmark_all_configs)  # type: ignore[method-assign]
+    for name, device in (("benchmark_gpu", "cuda"), ("benchmark_cpu", "cpu")):
+        setattr(benchmarker, name, guarded(getattr(benchmarker, name), device))
 
 
 @contextlib.contextmanager
