@@ -42,8 +42,11 @@ def worker_environment(*, sandboxed: bool = False) -> dict[str, str]:
         for name, value in os.environ.items()
         if ALLOWED.fullmatch(name) and not SECRET_NAME.search(name) and not URL_WITH_PASSWORD.search(value)
     }
+    inductor = passed.get("TORCHINDUCTOR_CACHE_DIR") or str(_inductor_cache())
     defaults = {
-        "TORCHINDUCTOR_CACHE_DIR": str(_inductor_cache()),
+        "TORCHINDUCTOR_CACHE_DIR": inductor,
+        # Inductor moves it here at its first kernel, and would then miss what gate 1 has compiled.
+        "TRITON_CACHE_DIR": str(Path(inductor, "triton", "0").absolute()),
         # Inductor would start one compile process per core, in every worker.
         "TORCHINDUCTOR_COMPILE_THREADS": str(min(4, max(1, cores() // 2))),
         # Its default helper process would import torch all over again.
@@ -60,7 +63,7 @@ def worker_environment(*, sandboxed: bool = False) -> dict[str, str]:
         fixed["PYTHONPATH"] = os.pathsep.join(str(Path(part).absolute()) for part in search.split(os.pathsep))
     if sandboxed:
         # A cache holds code and pickles, so the user's own compiles must not read what a sandbox wrote.
-        cache = Path((defaults | passed)["TORCHINDUCTOR_CACHE_DIR"], "sandboxed").absolute()
+        cache = Path(inductor, "sandboxed").absolute()
         fixed |= {
             "TORCHINDUCTOR_CACHE_DIR": str(cache),
             "TRITON_CACHE_DIR": str(cache / "triton"),

@@ -24,10 +24,13 @@ EntryKind = Literal["job", "next", "worker"]
 Entries = Mapping[str, Sequence[int]]
 
 USABLE_SHARE = 0.95
-# A context with cuBLAS and cuDNN loaded, as seen on an H100.
-WORKER_BYTES = 1100 << 20
+# The mean of a batch's contexts on an H100. One with cuBLAS and cuDNN loaded takes half as much again.
+WORKER_BYTES = 700 << 20
 CROWDED_SHARE = 0.5
+# A job reserves its peak, and spends most of its time far below it: starting, compiling or waiting.
+OFF_PEAK_SHARE = 0.6
 SMALL_JOB_SHARE, SMALL_LANE_SHARE = 1 / 32, 1 / 8
+MODEST_SHARE = 0.25
 POLL_S = 0.1
 
 
@@ -53,8 +56,20 @@ def is_large(size: int) -> bool:
     return size > capacity_bytes() * SMALL_JOB_SHARE
 
 
+def further_tries(size: int) -> list[int]:
+    """What a job reserves after it found the card full. The last try runs alone.
+
+    That stops every run until the longest compile among the small jobs ends, so a modest job first
+    tries with only those beside it.
+    """
+    capacity = capacity_bytes()
+    return [capacity, capacity + 1] if size <= capacity * MODEST_SHARE else [capacity + 1]
+
+
 def _fits(size: int, entries: Entries, capacity: int) -> bool:
-    return size + sum(entries["job"]) + sum(entries["worker"]) <= capacity
+    """Peaks seldom coincide, so only the largest counts whole."""
+    *others, largest = sorted([size, *entries["job"]])
+    return largest + OFF_PEAK_SHARE * sum(others) + sum(entries["worker"]) <= capacity
 
 
 def may_overtake(size: int, entries: Entries, capacity: int) -> bool:

@@ -142,11 +142,15 @@ class Pool:
         job = _job(fn, *args)
         seen = [] if marks is None else marks
         attempt = functools.partial(self._run, timeout_s or self.settings.timeout_s, fresh, trusted, seen)
-        outcome, result = attempt(job, round(peaks * self.subject_bytes) if peaks else None)
-        if outcome.cause and gpu.is_full(outcome.message):
-            # It may be the neighbours' doing, so the job gets the card to itself once.
+        size = round(peaks * self.subject_bytes) if peaks else None
+        outcome, result = attempt(job, size)
+        # A full card may be the neighbours' doing.
+        for larger in ledger.further_tries(size or 0):
+            if not (outcome.cause and gpu.is_full(outcome.message)):
+                break
             seen.clear()
-            outcome, result = attempt(job.model_copy(update={"alone": True}), ledger.capacity_bytes() + 1)
+            alone = larger > ledger.capacity_bytes()
+            outcome, result = attempt(job.model_copy(update={"alone": alone}), larger)
         _raise_failure(outcome)
         try:
             return codec(fn, len(args)).result.validate_json(result)[0]

@@ -14,12 +14,18 @@ def entries(job=(), next=(), worker=()):
     ("size", "held", "starts"),
     [
         (400, entries(job=[500]), True),
-        (600, entries(job=[500]), False),
-        (400, entries(job=[500], worker=[200]), False),
+        (600, entries(job=[500]), True),
+        (750, entries(job=[500]), False),
+        (500, entries(job=[750]), False),
+        (300, entries(job=[300] * 3), True),
+        (300, entries(job=[300] * 4), False),
+        (400, entries(job=[500], worker=[300]), False),
         (5000, entries(worker=[200]), True),
         (5000, entries(job=[0]), False),
         (0, entries(job=[5000]), False),
         (990, entries(job=[20, 20]), True),
+        (1000, entries(job=[20], worker=[100]), True),
+        (1000, entries(job=[20, 100]), False),
     ],
 )
 def test_the_next_job_waits_for_room(size, held, starts):
@@ -54,11 +60,11 @@ def test_a_reservation_blocks_until_it_ends_and_a_dead_one_does_not(tmp_path, mo
     waited, entered = threading.Event(), threading.Event()
 
     def second():
-        with ledger.reserve(600, check=waited.set):
+        with ledger.reserve(700, check=waited.set):
             entered.set()
 
     thread = threading.Thread(target=second)
-    with ledger.reserve(600):
+    with ledger.reserve(700):
         (next(tmp_path.glob("ledger-*")) / "job-900-dead").touch()
         thread.start()
         assert waited.wait(30)

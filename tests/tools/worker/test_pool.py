@@ -18,6 +18,7 @@ from kernelopt.errors import BundleError, MachineError
 from kernelopt.records.gates import Speed
 from kernelopt.tools import gpu, hush
 from kernelopt.tools.worker import JobFailed, Pool, current_pool, ledger, mark, process, serve, using, wire
+from kernelopt.tools.worker.environment import worker_environment
 
 
 def pid() -> int:
@@ -65,9 +66,10 @@ def leave_a_daemon(record: Path, how: str) -> None:
     misbehave(how)
 
 
-def fill_the_card_once(record: Path) -> list[int]:
-    if not record.exists():
-        record.touch()
+def fill_the_card(record: Path, times: int) -> list[int]:
+    with record.open("a") as tries:
+        tries.write("x")
+    if record.stat().st_size <= times:
         raise RuntimeError("CUDA out of memory. Tried to allocate 16.00 GiB")
     return [
         int(file.name.split("-")[1])
@@ -244,20 +246,27 @@ def test_idle_workers_are_ended_only_while_the_card_is_crowded(pool, monkeypatch
     assert gone([first]) and pool.call(pid) != first
 
 
-def test_a_job_that_finds_the_card_full_runs_again_alone(pool, tmp_path):
-    assert pool.call(fill_the_card_once, tmp_path / "tried") == [ledger.capacity_bytes() + 1]
+@pytest.mark.parametrize(("share", "times", "alone"), [(0, 1, False), (0, 2, True), (0.2, 1, True)])
+def test_a_job_that_finds_the_card_full_gets_more_of_it_and_at_last_all(pool, tmp_path, share, times, alone):
+    pool.subject_bytes = int(share * ledger.capacity_bytes())
+    assert pool.call(fill_the_card, tmp_path / "tried", times) == [ledger.capacity_bytes() + alone]
+
+
+def test_a_job_that_fills_the_card_alone_fails(pool, tmp_path):
+    with pytest.raises(JobFailed, match="out of memory"):
+        pool.call(fill_the_card, tmp_path / "tried", 3)
 
 
 def test_the_journal_has_each_try_with_its_reservation(tmp_path):
     with Pool(WorkerSettings(count=1, sandbox="off"), journal=tmp_path / "jobs.csv") as pool:
         pool.subject_bytes = 10 << 20
-        pool.call(fill_the_card_once, tmp_path / "tried")
+        pool.call(fill_the_card, tmp_path / "tried", 1)
         with pytest.raises(JobFailed):
             pool.call(misbehave, "segfault", peaks=0)
     rows = list(csv.DictReader((tmp_path / "jobs.csv").read_text().splitlines()))
     assert [(row["job"], int(row["reserved_mb"]), row["outcome"]) for row in rows] == [
-        ("fill_the_card_once", 20, "memory"),
-        ("fill_the_card_once", ledger.capacity_bytes() + 1 >> 20, "done"),
+        ("fill_the_card", 20, "memory"),
+        ("fill_the_card", ledger.capacity_bytes() >> 20, "done"),
         ("misbehave", 0, "crash"),
     ]
 
@@ -331,3 +340,11 @@ def test_a_killed_run_leaves_no_process_and_its_workers_had_no_keys(tmp_path):
     assert names.isdisjoint(secrets)
     assert len(family) == 4, "the zygote, a keeper, its worker and the daemon"
     assert gone(family)
+
+
+def test_triton_has_one_cache_before_and_after_inductors_first_kernel(monkeypatch, tmp_path):
+    from torch._inductor.runtime.cache_dir_utils import triton_cache_dir
+
+    monkeypatch.delenv("TRITON_CACHE_DIR", raising=False)
+    monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path))
+    assert worker_environment()["TRITON_CACHE_DIR"] == triton_cache_dir(0)
