@@ -19,7 +19,7 @@ from kernelopt.graph.workshop import Workshop, open_workshop, side_by_side
 from kernelopt.records.blocks import Profile
 from kernelopt.records.roles import Capture
 from kernelopt.records.search import BASELINE, Candidate, Target
-from kernelopt.tools.baselines import DEFAULT, modes_for
+from kernelopt.tools.baselines import DEFAULT, FREEZING, modes_for
 from kernelopt.tools.capture import first_look, measure
 from kernelopt.tools.ncu import profile_blocks
 from kernelopt.tools.subject import prefetch, short_name, subjects_of
@@ -69,13 +69,17 @@ def capture(state: State, shop: Workshop) -> Update:
         captured, signature = pool.call(first_look, subject, trusted=True)
         shop.machine, shop.card_checked = captured.machine, True
         pool.subject_bytes = captured.peak_bytes
-        if subject.device == "cuda" and shop.settings.llm.model != "handoff":
-            # These compile beside the search. A hand-off ends the process, and would lose them, and
-            # max-autotune would take every core from the search for minutes.
-            for mode in modes_for(subject.device, False, captured.has_weights):
-                if mode != DEFAULT:
-                    shop.baseline(mode)
+        # These compile beside the search. A hand-off ends the process, and would lose them, and
+        # max-autotune would take every core from the search for minutes.
+        beside = subject.device == "cuda" and shop.settings.llm.model != "handoff"
+        modes = modes_for(subject.device, False, captured.has_weights) if beside else []
+        for mode in modes:
+            if mode.endswith(FREEZING):
+                shop.baseline(mode)
         measured = shop.plain_job(measure, [], trusted=True)
+        for mode in modes:
+            if mode != DEFAULT:
+                shop.baseline(mode)
     except JobFailed as failure:
         raise KernelOptError(
             f"torch.compile itself fails on this model ({failure.cause}): {failure.message}"

@@ -5,7 +5,7 @@ import functools
 import time
 import uuid
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,7 +18,7 @@ from kernelopt.records.blocks import Block
 from kernelopt.records.gates import GateResult
 from kernelopt.records.patch import PLAYBOOK, Patch
 from kernelopt.records.subject import Machine, Subject
-from kernelopt.tools.baselines import DEFAULT, time_baseline
+from kernelopt.tools.baselines import DEFAULT, builds_on, time_baseline
 from kernelopt.tools.subject import readable
 from kernelopt.tools.worker import Pool
 from kernelopt.tools.worker.journal import JOURNAL_FILE
@@ -121,7 +121,15 @@ class Workshop:
             job = functools.partial(
                 self.plain_job, time_baseline, mode, peaks=peaks, timeout_s=timeout_s, trusted=True
             )
-            self._baselines[key] = self._background.submit(job)
+            # The default has been compiled by the time that another mode is asked for.
+            first = builds_on(mode)
+            earlier = [self.baseline(first)] if first and first != DEFAULT else []
+
+            def timed() -> float:
+                wait(earlier)
+                return job()
+
+            self._baselines[key] = self._background.submit(timed)
         return self._baselines[key]
 
     def halt(self) -> None:

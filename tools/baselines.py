@@ -32,6 +32,11 @@ def modes_for(device: str | torch.device, max_autotune: bool, weights: bool = Tr
     ]
 
 
+def builds_on(mode: str) -> str | None:
+    """The mode that compiles and tunes the same kernels, which this one then finds in the caches."""
+    return mode.replace("reduce-overhead", DEFAULT) if mode.startswith("reduce-overhead") else None
+
+
 class _Compiled:
     """Adds nothing to a call after the first, but for the mark that CUDA graph trees ask for."""
 

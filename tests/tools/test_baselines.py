@@ -7,7 +7,7 @@ from torch import nn
 from kernelopt.errors import InputError
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.torch_internals import dynamo_settings, reset_dynamo
-from kernelopt.tools.baselines import MODES, baseline, modes_for, with_room
+from kernelopt.tools.baselines import MODES, baseline, builds_on, modes_for, with_room
 from kernelopt.tools.subject import running
 
 
@@ -84,3 +84,10 @@ def test_a_baseline_that_was_refused_memory_is_timed_again_alone(monkeypatch, re
     monkeypatch.setattr("kernelopt.tools.baselines.may_get_more_memory", lambda: beside_others)
     with pytest.raises(RuntimeError, match="CUDA out of memory") if raises else nullcontext(), with_room():
         pass
+
+
+def test_a_cuda_graph_mode_builds_on_the_one_with_its_kernels():
+    assert {mode: builds_on(mode) for mode in MODES if builds_on(mode)} == {
+        "reduce-overhead": "default",
+        "reduce-overhead+freezing": "default+freezing",
+    }
