@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from kernelopt.graph.autotuned import autotuned
-from kernelopt.graph.beam import NOISE, best_of, candidate_id, doubted
+from kernelopt.graph.beam import best_of, candidate_id, doubted
 from kernelopt.graph.candidate_log import log_candidates
 from kernelopt.graph.folder import staging
 from kernelopt.graph.state import State, Update
@@ -24,6 +24,8 @@ PLAYBOOK_RIVAL = "playbook"
 # The launch comes first, so that what a CUDA graph gains is never counted for a kernel.
 KIND_ORDER: tuple[PatchKind, ...] = ("dispatch", "graph", "kernel")
 _MOST_VERDICTS = 4
+# What gate 4's lower bound must clear by default.
+_WORTH_THE_GATES = 1.01
 # Modes were timed beside other work, so any this close to the fastest is timed again in gate 4.
 _CLOSE = 1.1
 
@@ -52,21 +54,19 @@ def baselines(state: State, shop: Workshop) -> Update:
     playbook = _by_playbook(candidates)
     if state["stopped"]:
         notes.append(f"The search stopped early: {state['stopped']}.")
-    faster = [
-        one
-        for one in candidates
-        if not one.vetoed and one.patches and one.latency_ms * (1 + NOISE) < baseline.latency_ms
-    ]
-    finalists = [
-        candidate.patches for candidate in sorted(faster, key=lambda candidate: candidate.latency_ms)
-    ]
     return {
         "candidates": candidates,
         "playbook_best": state["playbook_best"] and best_of(playbook).id,
         "baselines_ms": times,
-        "finalists": finalists[:_MOST_VERDICTS],
+        "finalists": first_finalists(candidates, baseline.latency_ms, shop.settings.gates.min_speedup),
         "notes": notes,
     }
+
+
+def first_finalists(candidates: list[Candidate], baseline_ms: float, min_speedup: float) -> list[list[Patch]]:
+    bar_ms = baseline_ms / min(_WORTH_THE_GATES, min_speedup)
+    faster = [one for one in candidates if not one.vetoed and one.patches and one.latency_ms < bar_ms]
+    return [one.patches for one in sorted(faster, key=lambda one: one.latency_ms)][:_MOST_VERDICTS]
 
 
 def _timed_again(state: State, shop: Workshop) -> list[Candidate]:

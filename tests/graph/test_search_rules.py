@@ -11,7 +11,7 @@ from kernelopt.graph.autotuned import is_promising
 from kernelopt.graph.beam import beam, best_of, candidate_id, combinations, doubted, merged
 from kernelopt.graph.build import graph
 from kernelopt.graph.outcome import disturbance, gain_by_kind
-from kernelopt.graph.verifying import next_finalists
+from kernelopt.graph.verifying import first_finalists, next_finalists
 from kernelopt.records.aten import AtenGraph, GraphIndex, Node, TensorSpec
 from kernelopt.records.gates import GateResult, Speed, Verdict
 from kernelopt.records.patch import Patch
@@ -163,6 +163,17 @@ def test_the_beam_and_meltdown_can_be_switched_off(on, monkeypatch):
     assert [one.id for one in asked[0].beam] == (["best", "baseline"] if on else ["best"])
     monkeypatch.setattr(searching, "workshop_of", lambda _: shop)
     assert searching.after_round(state) == ("meltdown" if on else "next round")
+
+
+@pytest.mark.parametrize(("min_speedup", "count"), [(1.0, 2), (1.01, 1), (1.5, 1)])
+def test_a_slight_gain_reaches_the_gates_only_where_they_would_take_it(min_speedup, count):
+    slight, clear = [patch("sin")], [patch("cos")]
+    timed = [
+        candidate("baseline", 1.0),
+        candidate("slight", 0.992, patches=slight),
+        candidate("clear", 0.9, patches=clear),
+    ]
+    assert first_finalists(timed, 1.0, min_speedup) == [clear, slight][:count]
 
 
 def test_a_failed_finalist_loses_its_guilty_patch_or_gives_way():
