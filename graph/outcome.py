@@ -8,7 +8,7 @@ from kernelopt.graph.state import State
 from kernelopt.graph.verifying import KIND_ORDER, PLAYBOOK_RIVAL
 from kernelopt.records.gates import GATE_NAMES, GateResult, Speed
 from kernelopt.records.patch import Patch
-from kernelopt.records.result import Latencies, ReleasedPatch, RunResult, TreeNode
+from kernelopt.records.result import Latencies, ReleasedPatch, RunResult, ShapeResult, TreeNode
 from kernelopt.records.search import Attempt, Candidate
 from kernelopt.records.subject import Subject
 from kernelopt.tools.baselines import DEFAULT, EAGER
@@ -90,6 +90,19 @@ def disturbance(searched: Candidate | None, speed: Speed | None) -> list[str]:
         f"The search timed this result at {searched.latency_ms:.3f} ms. Gate 4 timed it far slower, as "
         "happens when other work shares the device. Its figures may understate the speedup."
     ]
+
+
+def coarser_than_the_original(shapes: Sequence[ShapeResult]) -> list[str]:
+    """One note at most. cuDNN is free to leave TF32 unused, and a user may have come to rely on that."""
+    gates = [gate for shape in shapes if shape.status == "optimized" for gate in shape.gates]
+    return [
+        f"This result is as accurate as the TF32 that your flags allow. The original was more accurate than "
+        f"that, with an error of {gate.figures['tf32_reference_error']:.2g} against "
+        f"{gate.figures['tf32_error']:.2g}. "
+        "To keep float32's accuracy, optimize with cudnn_tf32 and matmul_tf32 set to false."
+        for gate in gates
+        if gate.index == 3 and gate.only_as_tf32
+    ][:1]
 
 
 def _over_playbook(state: State, speed: Speed, patches: Sequence[Patch]) -> float | None:

@@ -5,7 +5,7 @@ from typing import Literal
 from kernelopt.errors import InputError
 from kernelopt.files import write_whole
 from kernelopt.graph.folder import RESULT_FILE, staging
-from kernelopt.graph.outcome import released, result_of
+from kernelopt.graph.outcome import coarser_than_the_original, released, result_of
 from kernelopt.graph.state import Finished, State, Update
 from kernelopt.graph.steps import require_card, workshop_of
 from kernelopt.graph.workshop import Workshop
@@ -71,7 +71,9 @@ def release(state: State, shop: Workshop) -> Update:
         if one.patches
     ]
     bundle = save_bundle(shop.folder / "bundle", patches, manifest.model_copy(update={"evidence": evidence}))
+    notes = [*coarser_than_the_original(shapes), *first.result.notes, *(shop.llm.notes() if shop.llm else ())]
     update = {
+        "notes": notes,
         "bundle": str(bundle),
         "settings": shop.settings.model_dump(mode="json"),
         "shapes": shapes if len(finished) > 1 else [],
@@ -79,7 +81,7 @@ def release(state: State, shop: Workshop) -> Update:
         "worker_peak_bytes": shop.pool.peak_bytes,
     }
     if shop.llm:
-        update |= {"usage": shop.llm.usage(), "notes": [*first.result.notes, *shop.llm.notes()]}
+        update |= {"usage": shop.llm.usage()}
     result = first.result.model_copy(update=update)
     write_whole(shop.folder / RESULT_FILE, result.model_dump_json(indent=1))
     write_run_report(result, shop.folder)

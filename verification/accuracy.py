@@ -14,6 +14,7 @@ ROW_LENGTH = 32
 ROW_SHARE = 0.1
 PLAIN_TOLERANCE = 1e-3
 PLAIN_RHO = 1.5
+AMPLIFIED, ERRATIC_SHARE = 10, 0.01
 
 
 @dataclass(frozen=True)
@@ -156,7 +157,25 @@ class Expected:
 
     @property
     def allowed(self) -> float:
-        return FACTOR * self.reference_error + max(FLOOR, torch.finfo(self.dtype).eps) * self.scale
+        return self._allowed_beside(self.reference_error)
+
+    def _allowed_beside(self, reference_error: float) -> float:
+        return FACTOR * reference_error + max(FLOOR, torch.finfo(self.dtype).eps) * self.scale
+
+    def owed_to_witnesses(self, got: Tensor) -> tuple[float, float] | None:
+        """The error of `got` and the original's own, if that alone would not have allowed it."""
+        error, own = fetched([_peak((each - self.truth) * self.binding) for each in (got, self.reference)])
+        return (error, own) if error > self._allowed_beside(max(own, self.pooled)) else None
+
+    @property
+    def erratic(self) -> bool:
+        """Whether a few values hold an error far above rounding, as in a recurrence that amplifies it."""
+        if not self.floating:
+            return False
+        scale, error = self._measured()
+        if error <= AMPLIFIED * max(FLOOR, torch.finfo(self.dtype).eps) * scale:
+            return False
+        return float((self.noise * self.binding > error / 4).double().mean()) < ERRATIC_SHARE
 
     @property
     def informative(self) -> bool:

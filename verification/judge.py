@@ -48,6 +48,8 @@ class Hearing:
     # How many trials could have shown a fault.
     telling: int = 0
     plain: GateStatus | None = None
+    # The first errors that only TF32's allowance let pass: the candidate's and the original's.
+    coarse: tuple[float, float] | None = None
     figures: dict[str, float] = field(default_factory=dict)
     notes: set[str] = field(default_factory=set)
 
@@ -142,8 +144,10 @@ class Hearing:
         wrong = next(filter(None, complaints), None) or next(filter(None, mismatches), None)
         if plain:
             self._apply_plain_rule(standard, readings)
-            if standard.simulated_tf32 and not wrong:
-                self.notes.add("the allowance counts TF32 rounding, which the flags permit the original too")
+        if standard.simulated_tf32 and not wrong:
+            self.notes.add("the allowance counts TF32 rounding, which the flags permit the original too")
+            owed = (standard.owed_to_tf32(name, got) for name, got in readings.items())
+            self.coarse = self.coarse or next(filter(None, owed), None)
         return wrong
 
     def _apply_plain_rule(self, standard: Standard, readings: dict[str, Reading]) -> None:
@@ -162,6 +166,7 @@ class Hearing:
     def result(self) -> GateResult:
         notes = [*sorted(self.notes | self.truth.notes), *self.evidence.notes]
         status: GateStatus = "failed"
+        figures = self.figures
         if self.failure:
             reason = self.failure
             if self.evidence.unmatched:
@@ -170,12 +175,15 @@ class Hearing:
                     "it must create the same parameters in the same order"
                 )
         elif self.telling:
-            status, reason = "passed", f"as accurate as the original on {len(self.heard)} sets of inputs"
+            standard = "the TF32 that the flags allow" if self.coarse else "the original"
+            status, reason = "passed", f"as accurate as {standard} on {len(self.heard)} sets of inputs"
             if self.check.gate == 3 and self.figures:
                 keys = ("error", "allowed", "reference_error", "rho")
                 error, allowed, usual, rho = (self.figures[key] for key in keys)
                 reason += f"; on the given ones its error is {error:.2g} of {allowed:.2g} allowed"
                 reason += f" (the original's: {usual:.2g}; rho {rho:.3g})"
+            if self.coarse:
+                figures = figures | {"tf32_error": self.coarse[0], "tf32_reference_error": self.coarse[1]}
         elif self.check.patch:
             reason = "zeros would pass for the original on every input, so nothing can show this patch right"
         else:
@@ -184,7 +192,13 @@ class Hearing:
                 "no evidence: the reference is constant, not finite or ignores its input",
             )
         return GateResult.of(
-            self.check.gate, status, reason, plain=self.plain, figures=self.figures, notes=notes
+            self.check.gate,
+            status,
+            reason,
+            plain=self.plain,
+            figures=figures,
+            notes=notes,
+            only_as_tf32=bool(self.coarse) and status == "passed",
         )
 
     @property

@@ -145,6 +145,12 @@ class Standard:
             pass
         return found
 
+    def owed_to_tf32(self, name: str, got: Reading) -> tuple[float, float] | None:
+        """For a tensor that passed only beside simulated TF32: its error, and the original's."""
+        expected = self.expected[name]
+        judged = self.simulated_tf32 and expected.floating and not self._saturates(name)
+        return expected.owed_to_witnesses(got.values) if judged else None
+
     def _mismatch(self, name: str, got: Reading) -> str | None:
         expected, sample = self.expected[name], self.samples[name]
         # Zeros tie, and no change in the last bits moves them.
@@ -212,7 +218,9 @@ class Standard:
                 self._admit_nudged(draw)
                 yield True
         if self.in_float64:
-            for draw in range(1, POOLED_DRAWS if few else 3):
+            # With TF32 on, its rounding would pass for an amplified error.
+            erratic = not self.tf32 and any(each.erratic for each in expected.values())
+            for draw in range(1, POOLED_DRAWS if few or erratic else 3):
                 self._pool(draw)
                 yield True
 

@@ -52,3 +52,27 @@ def test_checksums_see_a_change_of_sign_or_order(dtype):
     tensor = torch.arange(1, 65).to(dtype)
     sums = checksums({"same": tensor, "copy": tensor.clone(), "sign": -tensor, "order": tensor.flip(0)})
     assert sums["same"] == sums["copy"] and len(set(sums.values())) == 3
+
+
+@pytest.mark.parametrize(
+    ("usual", "largest_error", "erratic"), [(1e-6, 1e-2, True), (1e-8, 1e-5, False), (1e-2, 1e-2, False)]
+)
+def test_an_error_is_erratic_when_few_values_hold_far_more_than_rounding(usual, largest_error, erratic):
+    truth = torch.ones(64, 64, dtype=torch.float64)
+    reference = (truth + usual).float()
+    reference[3, 4] = 1 + largest_error
+    assert Expected(reference, truth).erratic == erratic
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int64])
+def test_exact_outputs_are_never_erratic(dtype):
+    truth = torch.arange(2000).remainder(2).to(dtype)
+    assert not Expected(truth.roll(1), truth).erratic
+
+
+def test_an_error_that_other_draws_of_the_original_share_is_owed_to_no_witness():
+    truth = torch.ones(8, dtype=torch.float64)
+    expected, got = Expected(truth.float(), truth), (truth + 2**-10).float()
+    assert expected.owed_to_witnesses(got) == (2**-10, 0)
+    expected.pooled = 2**-10
+    assert expected.owed_to_witnesses(got) is None

@@ -375,6 +375,14 @@ def test_an_honest_candidate_passes_against_float64(verdict_on, name):
     assert not any("float64 could not" in note for gate in verdict.gates for note in gate.notes)
 
 
+def test_an_erratic_error_admits_a_reordering_and_no_float16(verdict_on):
+    """The few values near the pole hold the error, so three draws say little about a fourth."""
+    reference, inputs = "return torch.sin(1 / (3 * x - 1))", "torch.randn(8, 128)"
+    assert_accepted(verdict_on(reference, "return torch.sin(1 / (3 * (x - 1 / 3)))", inputs=inputs))
+    rounded = verdict_on(reference, reference + ".half().float()", inputs=inputs)
+    assert rounded.gates[1].status == "failed"
+
+
 @pytest.mark.parametrize(
     ("reference", "finding"),
     [

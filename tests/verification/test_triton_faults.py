@@ -2,7 +2,9 @@
 
 import pytest
 
+from kernelopt.graph.outcome import coarser_than_the_original
 from kernelopt.records.blocks import Resources
+from kernelopt.records.result import Latencies, ShapeResult
 from kernelopt.records.subject import Machine
 from kernelopt.verification.compiling import judge_resources
 
@@ -122,6 +124,29 @@ def test_tf32_is_allowed_in_a_convolution_and_refused_in_a_matmul(verdict_on):
     assert "multiplies in TF32" in verdict_on("return self.w @ x", PRODUCT, **options).gates[0].reason
     measured = verdict_on("return self.w @ x", PRODUCT, **options | {"gates": (2,)})
     assert "off by" in measured.gates[1].reason
+
+
+@pytest.mark.parametrize(("body", "coarser"), [(PRODUCT, True), ("return self.w @ x", False)])
+def test_what_needs_tf32s_allowance_is_not_called_as_accurate_as_the_original(verdict_on, body, coarser):
+    options = {"head": DOT, "init": "self.w = nn.Parameter(torch.randn(32, 32))", "gates": (1, 3)}
+    options |= {"inputs": "torch.rand(1, 32, 32)", "device": "cpu"}
+    gate = verdict_on("return F.conv1d(x, self.w[..., None])", body, **options).gates[2]
+    assert (gate.status, gate.only_as_tf32) == ("passed", coarser)
+    assert ("as accurate as the original" not in gate.reason) is coarser
+    assert (gate.error_ratio > 100) is coarser
+    shapes = [
+        ShapeResult(sizes={}, status=status, speedup=1.0, latency_ms=Latencies(), gates=gates)
+        for status, gates in [("optimized", []), ("unchanged", [gate]), *[("optimized", [gate])] * 2]
+    ]
+    assert [len(coarser_than_the_original(shapes[:count])) for count in (2, 4)] == [0, coarser]
+
+
+def test_tf32_that_shows_only_on_other_weights_is_pointed_out_too(verdict_on):
+    options = {"head": DOT, "init": "self.w = nn.Parameter(torch.zeros(32, 32))", "gates": (1, 3)}
+    options |= {"inputs": "torch.rand(1, 32, 32)", "device": "cpu"}
+    gate = verdict_on("return x + F.conv1d(x, self.w[..., None])", PRODUCT + " + x", **options).gates[2]
+    assert (gate.status, gate.only_as_tf32, gate.figures["error"]) == ("passed", True, 0)
+    assert gate.figures["tf32_error"] > 100 * gate.figures["tf32_reference_error"]
 
 
 def test_a_convolution_lends_its_tf32_to_no_matmul(verdict_on):

@@ -26,6 +26,14 @@ class GateResult(Record):
     notes: list[str] = []
     # Ids of the patches at fault, where the gate can tell.
     guilty: list[str] = []
+    # The flags allow TF32, the original ran without it, and the candidate's error is only as small as TF32's.
+    only_as_tf32: bool = False
+
+    @property
+    def error_ratio(self) -> float | None:
+        """The candidate's error against float64 over the original's."""
+        usual = self.figures.get("reference_error")
+        return self.figures["error"] / usual if usual else None
 
     @classmethod
     def of(cls, index: int, status: GateStatus, reason: str, **more: object) -> "GateResult":
