@@ -175,3 +175,14 @@ def gate_performance(submission: Submission, settings: GateSettings) -> Performa
     except JobFailed as failure:
         reason = f"the timing did not finish ({failure.cause}): {failure.message}"
     return PerformanceOutcome(GateResult.of(4, "failed", reason, guilty=guilty), None)
+
+
+def speedup_over(submission: Submission, mode: str) -> float | None:
+    """Of a bundle that has passed the gates, paired with one more mode. None when they can't be timed."""
+    pool = current_pool()
+    try:
+        with tempfile.TemporaryDirectory(dir=pool.scratch) as folder:
+            captured, timed = _Captures(pool, submission, []).one([mode], Path(folder))
+    except (_Rejected, ClockMismatch, JobFailed):
+        return None
+    return timed.charged(max(0.0, captured.cached_ms)).speedup_over(mode).middle if mode in timed.ms else None

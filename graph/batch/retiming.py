@@ -13,9 +13,10 @@ from kernelopt.tools.baselines import DEFAULT, EAGER, modes_for, time_baseline
 from kernelopt.tools.capture import footprint
 from kernelopt.tools.subject import readable, subject_of
 from kernelopt.tools.worker import JobFailed, Pool, using
-from kernelopt.verification.performance import gate_performance
+from kernelopt.tools.worker.ledger import is_large
+from kernelopt.verification.performance import speedup_over
 
-# Modes that come this close to the best so far, timed alone, are timed again beside the bundle.
+# The fastest new mode is timed again beside the bundle if, alone, it comes this close to the best so far.
 CLOSE = 1.1
 
 
@@ -28,7 +29,9 @@ def _timed_alone(pool: Pool, subject: Subject, modes: list[str]) -> dict[str, fl
         except JobFailed:
             return None
 
-    return {mode: ms for mode, ms in zip(modes, side_by_side(one, modes), strict=True) if ms}
+    # Side by side, a large model's modes would queue for the card, only to time the same templates twice.
+    times = map(one, modes) if is_large(2 * pool.subject_bytes) else side_by_side(one, modes)
+    return {mode: ms for mode, ms in zip(modes, times, strict=True) if ms}
 
 
 def with_baselines(score: Score, settings: Settings) -> Score:
@@ -49,13 +52,11 @@ def with_baselines(score: Score, settings: Settings) -> Score:
             return score
         best = {result.best_mode or DEFAULT: known.compile_best or default_ms}
         close = [mode for mode in times if mode != EAGER and times[mode] < CLOSE * min(best.values())]
-        if close and result.status == "optimized" and known.optimized:
-            submission = Submission(subject=subject, bundle=str(bundle), baselines=close)
-            if speed := gate_performance(submission, settings.gates).speed:
-                times |= {
-                    mode: known.optimized * speed.speedup[mode] for mode in close if mode in speed.speedup
-                }
-    best |= {mode: times[mode] for mode in close}
+        if rival := min(close, key=times.__getitem__, default=None):
+            best[rival] = times[rival]
+            if result.status == "optimized" and known.optimized:
+                paired = speedup_over(Submission(subject=subject, bundle=str(bundle)), rival)
+                best[rival] = known.optimized * paired if paired else times[rival]
     best_mode = min(best, key=best.__getitem__)
     latency = known.model_copy(
         update={

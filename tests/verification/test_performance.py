@@ -14,7 +14,7 @@ from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.tracing import trace_model
 from kernelopt.tools.subject import build, build_class, running
 from kernelopt.verification import after_timing
-from kernelopt.verification.performance import gate_performance
+from kernelopt.verification.performance import gate_performance, speedup_over
 from kernelopt.verification.performance_timing import in_turn, input_sets
 
 REFERENCE = """
@@ -90,6 +90,14 @@ def test_a_real_gain_passes_beside_its_rivals(judged, bundle_of):
     assert set(speed.latency_ms) == {"optimized", "eager", "default"}
     assert gate.figures["speedup_low"] == speed.speedup_low["default"] <= speed.speedup["default"]
     assert any("broken could not be timed" in note for note in gate.notes)
+
+
+def test_a_bundle_is_paired_with_one_more_mode_only_if_its_patches_run(gate_pool, subject, bundle_of):
+    def over_default(*patch):
+        return speedup_over(Submission(subject=subject, bundle=bundle_of(*patch)[0]), "default")
+
+    assert over_default(f"return {FAST}") > 2
+    assert over_default(f"return {FAST}", "0" * 16) is None
 
 
 def test_a_slowdown_fails_with_its_figures(judged):

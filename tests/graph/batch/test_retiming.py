@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import pytest
 
 from kernelopt.configs.settings import Settings
@@ -37,11 +35,7 @@ def test_a_later_mode_that_comes_close_is_timed_beside_the_bundle(problem, monke
         retiming, "_timed_alone", lambda pool, subject, modes: {mode: alone[mode] for mode in modes}
     )
 
-    def paired(submission, settings):
-        assert submission.baselines == ["max-autotune"]
-        return SimpleNamespace(speed=SimpleNamespace(speedup={"max-autotune": 2.5}))
-
-    monkeypatch.setattr(retiming, "gate_performance", paired)
+    monkeypatch.setattr(retiming, "speedup_over", lambda _, mode: {"max-autotune": 2.5}[mode])
     times = Latencies(eager=10, compile=8, compile_best=6, optimized=2)
     won = unscored(problem, "optimized").model_copy(update={"speedup": 4, "latency_ms": times})
     score = Score(result=won, modes=["eager", "default", "default+freezing"])
