@@ -2,7 +2,7 @@
 
     python benchmarks/serving.py runs/bert/bundle --requests 200 --calls 10000
 
-Loading is timed in new processes with empty caches, beside a plain torch.compile.
+Loading is timed in new processes beside a plain torch.compile, with empty caches and then with warm ones.
 """
 
 import argparse
@@ -29,6 +29,8 @@ from kernelopt.runtime.loading import router_of
 from kernelopt.tools import timing
 from kernelopt.tools.subject import Built, build, running
 
+WARM_STARTS = 5
+
 
 def subjects_in(bundle: str) -> list[Subject]:
     return [coverage.subject for coverage in read_bundle(bundle).manifest.covers if coverage.subject]
@@ -47,19 +49,24 @@ def first_call_s(bundle: str, way: str) -> float:
         return time.perf_counter() - began
 
 
-def loading(bundle: str) -> dict[str, float]:
-    seconds = {}
-    for way in ("compile", "load"):
-        with tempfile.TemporaryDirectory() as cache:
+def loading(bundle: str) -> dict[str, dict[str, float]]:
+    """Each way has caches of its own, and the two take turns."""
+    seconds: dict[str, list[float]] = {"compile": [], "load": []}
+    with tempfile.TemporaryDirectory() as caches:
+        for way in [*seconds] * (1 + WARM_STARTS):
             environment = os.environ | {
-                "TORCHINDUCTOR_CACHE_DIR": cache,
-                "TRITON_CACHE_DIR": f"{cache}/triton",
+                "TORCHINDUCTOR_CACHE_DIR": f"{caches}/{way}",
+                "TRITON_CACHE_DIR": f"{caches}/{way}/triton",
             }
             command = [sys.executable, __file__, bundle, "--first-call", way]
-            seconds[way] = float(
-                subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
-            )
-    return seconds | {"ratio": seconds["load"] / seconds["compile"]}
+            printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
+            seconds[way].append(float(printed))
+    cold = {way: times[0] for way, times in seconds.items()}
+    warm = {way: statistics.median(times[1:]) for way, times in seconds.items()}
+    return {
+        name: times | {"ratio": times["load"] / times["compile"]}
+        for name, times in (("cold", cold), ("warm", warm))
+    }
 
 
 def growth_mb(call: Callable[[], object], calls: int, device: str) -> dict[str, float]:

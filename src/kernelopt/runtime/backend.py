@@ -21,7 +21,9 @@ from kernelopt.records.sources import constants
 from kernelopt.runtime import recurrent
 from kernelopt.runtime import torch_internals as internals
 from kernelopt.runtime.bundle import read_bundle
+from kernelopt.runtime.caching import cached_compile
 from kernelopt.runtime.calls import unverified_here
+from kernelopt.runtime.direct import directly
 from kernelopt.runtime.launcher import Launcher, Shared
 from kernelopt.runtime.replay import Lane
 from kernelopt.runtime.rewriting import rewrite
@@ -65,7 +67,9 @@ class Backend:
         needed = any(patch.kind != "kernel" for patch in patches) or may_draw(module)
         traced = try_trace(module, inputs) if needed and not training else None
         if traced is None:
-            run = internals.inductor_compile(module, inputs, on_compiled, {})
+            run = (internals.inductor_compile if training else cached_compile)(
+                module, inputs, on_compiled, {}
+            )
         else:
             run = self._compile(module, inputs, traced, on_compiled, applied)
         self.applied |= applied
@@ -101,11 +105,12 @@ class Backend:
                 weights = [new for new, at in enumerate(rewritten.kept) if at in traced.weights]
                 weights += range(len(rewritten.kept), len(values))
                 if not options.get("EAGER"):
-                    compiled = internals.inductor_compile(
-                        rewritten.module, values, on_compiled, inductor, weights
-                    )
+                    compile_graph = internals.inductor_compile if traced.symbolic else cached_compile
+                    compiled = compile_graph(rewritten.module, values, on_compiled, inductor, weights)
+                    if rewritten.bare and not (traced.symbolic or options.get("REPLAY")):
+                        compiled = directly(rewritten.module, values, compiled)
         elif not options.get("EAGER"):
-            compiled = internals.inductor_compile(module, inputs, on_compiled, inductor)
+            compiled = cached_compile(module, inputs, on_compiled, inductor)
         compiled = compiled or (rewritten.module if rewritten else module).forward
         if rewritten is None and not options.get("REPLAY"):
             return compiled

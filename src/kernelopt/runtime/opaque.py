@@ -9,7 +9,7 @@ from kernelopt.records.sources import imports_triton
 from kernelopt.runtime.patches import GraphPatch
 from kernelopt.runtime.regions import reference
 from kernelopt.runtime.tape import Run, Taped, can_be_taped
-from kernelopt.runtime.torch_internals import call_as_is
+from kernelopt.runtime.torch_internals import OpOverload, call_as_is
 
 _library = torch.library.Library("kernelopt", "FRAGMENT")
 # An op can be defined only once in a process; it runs the latest load of its patch.
@@ -30,6 +30,18 @@ def custom_op(patch: GraphPatch) -> Callable[[list[torch.Tensor]], torch.Tensor]
     _loaded[name], _runs[name] = patch, runner(patch)
     op: Callable[[list[torch.Tensor]], torch.Tensor] = getattr(torch.ops.kernelopt, name).default
     return op
+
+
+def runner_of(op: object) -> Run | None:
+    """What one of these ops runs. None for any other."""
+    if not (isinstance(op, OpOverload) and op.namespace == "kernelopt"):
+        return None
+    name = op.overloadpacket.__name__
+
+    def run(inputs: Sequence[torch.Tensor]) -> torch.Tensor:
+        return _runs[name](inputs)
+
+    return run
 
 
 def runner(patch: GraphPatch) -> Run:

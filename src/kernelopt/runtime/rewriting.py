@@ -9,6 +9,7 @@ import torch
 from torch import fx
 
 from kernelopt.records.matching import Match
+from kernelopt.runtime.direct import is_view
 from kernelopt.runtime.layouts import in_order, order_of, strided
 from kernelopt.runtime.opaque import custom_op
 from kernelopt.runtime.patches import GraphPatch
@@ -22,6 +23,8 @@ _READS_STRIDES = (
     aten.view.dtype,
     aten.view_as_complex.default,
 )
+# The latest load of each patch, and its op if it is opaque.
+_registry: dict[str, tuple[GraphPatch, Callable[[list[torch.Tensor]], torch.Tensor] | None]] = {}
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Rewritten:
     fold: Callable[[Sequence[Any]], list[torch.Tensor]]
     folded: list[torch.Tensor]
     fold_reads: list[int]
+    # Whether all that is left to run is opaque patches and views.
+    bare: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> 
             site = sites[node]
             weights = extra[node] if node in extra else [new[weight] for weight in site.weights]
             arguments = (*(new[activation] for activation in site.activations), *weights)
-            new[node] = graph.call_function(_replacement(site.patch), arguments)
+            new[node] = graph.call_function(patched, (_registered(site.patch), *arguments))
         elif node.op != "placeholder":
             new[node] = _copy(graph, node, new, traced.symbolic)
     graph.eliminate_dead_code()
@@ -94,6 +99,11 @@ def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> 
         fold=fold,
         folded=[tensor for tensors in prepared.values() for tensor in tensors],
         fold_reads=[at for at, node in enumerate(placeholders) if node in read],
+        bare=all(
+            sites[node].patch.opaque if node in sites else is_view(node)
+            for node in old.nodes
+            if node.op == "call_function" and new[node].users
+        ),
     )
 
 
@@ -111,20 +121,23 @@ def _sites(traced: Traced, matches: Sequence[Match]) -> dict[fx.Node, _Site]:
     return sites
 
 
-def _replacement(patch: GraphPatch) -> Callable[..., torch.Tensor]:
+def _registered(patch: GraphPatch) -> str:
+    """The name that a graph calls this patch by. It holds the digest, so caches tell such graphs apart."""
+    name = f"{patch.patch.id}{'_any_size' if patch.any_size else ''}"
+    _registry[name] = patch, custom_op(patch) if patch.opaque else None
+    return name
+
+
+def patched(name: str, *tensors: torch.Tensor) -> torch.Tensor:
     """Layout changes stay outside an opaque op, where Inductor fuses them into the kernel before."""
-    op = custom_op(patch) if patch.opaque else None
-
-    def patched(*tensors: torch.Tensor) -> torch.Tensor:
-        count = len(patch.activations)
-        inputs = [*patch.arrange(*tensors[:count]), *tensors[count:]]
-        if op:
-            return op(inputs)
-        result = patch.forward(*inputs)
-        # A caller may overwrite a result, which must not reach a weight that later calls read.
-        return result if count else result.clone()
-
-    return patched
+    patch, op = _registry[name]
+    count = len(patch.activations)
+    inputs = [*patch.arrange(*tensors[:count]), *tensors[count:]]
+    if op:
+        return op(inputs)
+    result = patch.forward(*inputs)
+    # A caller may overwrite a result, which must not reach a weight that later calls read.
+    return result if count else result.clone()
 
 
 def _copy(graph: fx.Graph, node: fx.Node, new: dict[fx.Node, fx.Node], symbolic: bool) -> fx.Node:

@@ -8,7 +8,7 @@ import functools
 import importlib
 import importlib.util
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -60,8 +60,14 @@ def uncompiled(model: torch.nn.Module) -> torch.nn.Module:
 
 def float32_precisions() -> tuple[str, str, str]:
     """Of matmuls, convolutions and recurrent layers. Reading `allow_tf32` instead can raise."""
-    cudnn: Any = torch.backends.cudnn
-    return torch.backends.cuda.matmul.fp32_precision, cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    # This runs before every launch, and `torch.backends` takes several calls to get here.
+    read = torch._C._get_fp32_precision_getter
+    return read("cuda", "matmul"), read("cuda", "conv"), read("cuda", "rnn")
+
+
+def reinterpreted(base: torch.Tensor, shape: Sequence[int], stride: Sequence[int], offset: int) -> Any:
+    """A view, made as Inductor's own code makes it. `offset` counts from where `base` starts."""
+    return torch._C._dynamo.guards._reinterpret_tensor(base, shape, stride, offset)  # type: ignore[attr-defined]
 
 
 def is_weight(placeholder: Node) -> bool:
@@ -121,8 +127,12 @@ def inductor_compile(
     on_compiled: OnCompiled,
     options: Mapping[str, Any],
     weights: Sequence[int] | None = None,
+    autograd_cache: bool = False,
 ) -> Callable[..., Any]:
-    """Compile with Inductor. `weights` lists the fixed inputs of a graph that lost Dynamo's marks."""
+    """Compile with Inductor. `weights` lists the fixed inputs of a graph that lost Dynamo's marks.
+
+    A hit in the autograd cache skips both those and `on_compiled`.
+    """
     from torch._functorch import config
     from torch._inductor.codecache import PyCodeCache
     from torch._inductor.compile_fx import compile_fx, compile_fx_inner
@@ -139,11 +149,25 @@ def inductor_compile(
             on_compiled(compiled.source_code, live)
         return compiled
 
-    # A hit in the autograd cache would skip `inner`, and a miss would store a patched graph
-    # where a plain torch.compile finds it.
-    with config.patch(enable_autograd_cache=False, enable_remote_autograd_cache=False):
+    local = autograd_cache and config.enable_autograd_cache
+    with config.patch(enable_autograd_cache=local, enable_remote_autograd_cache=False):
         result: Any = compile_fx(module, inputs, inner_compile=inner, config_patches=dict(options))
     return result
+
+
+def inductor_modules() -> list[ModuleType]:
+    """What Inductor has loaded, oldest first: its output for each graph, and each Triton kernel."""
+    from torch._inductor.codecache import PyCodeCache
+
+    return PyCodeCache.modules
+
+
+def cacheable(functions: Iterable[Callable[..., Any]], key: str) -> dict[str, Any]:
+    """Inductor's options that let the autograd cache take a graph which calls these, under this key."""
+    from torch._inductor import config
+
+    marks = {f"{function.__module__}.{function.__name__}": key for function in functions}
+    return {"unsafe_marked_cacheable_functions": config.unsafe_marked_cacheable_functions | marks}
 
 
 def call_as_is(op: OpOverload) -> None:

@@ -1,0 +1,64 @@
+"""Compiling through AOTAutograd's cache, which spares a second trace of the model at every start."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import fx
+
+from kernelopt.records import sources
+from kernelopt.records.base import digest
+from kernelopt.runtime import torch_internals as internals
+from kernelopt.runtime.layouts import strided
+from kernelopt.runtime.rewriting import patched
+
+
+@functools.cache
+def _own_code() -> str:
+    """What turns a patch's source into a graph."""
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(sources.__file__)]
+    return digest(*(file.read_text(encoding="utf-8") for file in files))
+
+
+def _circumstances() -> str:
+    """What a trace may depend on, and torch's own key leaves out."""
+    autocast = [
+        str(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else None
+        for device in ("cpu", "cuda")
+    ]
+    cuda = torch.backends.cuda
+    attention = [cuda.flash_sdp_enabled(), cuda.mem_efficient_sdp_enabled(), cuda.cudnn_sdp_enabled()]
+    precisions = [*internals.float32_precisions(), str(torch.get_default_dtype())]
+    return digest(_own_code(), autocast, attention, precisions)
+
+
+def cached_compile(
+    module: fx.GraphModule,
+    inputs: Sequence[Any],
+    on_compiled: internals.OnCompiled,
+    options: Mapping[str, Any],
+    weights: Sequence[int] | None = None,
+) -> Callable[..., Any]:
+    """As `inductor_compile`. Only a rewritten graph has `weights`."""
+    # Attributes enter the autograd cache's key and not Inductor's. So a plain torch.compile never finds this
+    # entry, and an unchanged graph still shares its kernels with one.
+    key = _circumstances()
+    vars(module)["_kernelopt"] = key
+    if weights is not None:
+        options = {**options, **internals.cacheable([patched, strided], digest(key, list(weights)))}
+    missed = False
+
+    def on_miss(source: str, live: ModuleType) -> None:
+        nonlocal missed
+        missed = True
+        on_compiled(source, live)
+
+    known = len(internals.inductor_modules())
+    compiled = internals.inductor_compile(module, inputs, on_miss, options, weights, autograd_cache=True)
+    for live in () if missed else internals.inductor_modules()[known:]:
+        if live.__file__ and hasattr(live, "call"):
+            on_compiled(Path(live.__file__).read_text(encoding="utf-8"), live)
+    return compiled
