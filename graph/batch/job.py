@@ -24,29 +24,31 @@ PAUSES_S = {"outage": (10.0, 60.0), "crash": (0.0,)}
 ARCHIVE_EVERY_S = 20.0
 # A problem's process, its zygote and its workers.
 JOB_HOST_BYTES = 12 << 30
+# A third of the places stand empty, and a third of the workers wait for the card or its memory.
+WORKERS_PER_CORE = 2.5
 
 
 def local_jobs(device: str) -> int:
-    """Much of a run is serial, so one for every two cores. On the CPU, compiles would disturb timings."""
-    return (
-        max(1, min(cores() // 2, psutil.virtual_memory().total // JOB_HOST_BYTES)) if device == "cuda" else 1
-    )
+    """Much of a run is serial, so five for every eight cores. On the CPU, compiles would disturb timings."""
+    fitting = psutil.virtual_memory().total // JOB_HOST_BYTES
+    return max(1, min(5 * cores() // 8, fitting)) if device == "cuda" else 1
 
 
 def sharing_cores(settings: Settings, jobs: int) -> Settings:
     if settings.workers.count or jobs == 1:
         return settings
-    count = max(2, round(1.5 * cores() / jobs)) if settings.device == "cuda" else 1
+    count = max(2, round(WORKERS_PER_CORE * cores() / jobs)) if settings.device == "cuda" else 1
     return settings.model_copy(update={"workers": settings.workers.model_copy(update={"count": count})})
 
 
 def in_turns(problems: list[Problem]) -> list[Problem]:
-    """Levels take turns, the highest first.
+    """Levels take turns. The highest goes first, and with two problems a turn.
 
     A level's problems all want one thing, cores or the card's memory, and whole networks take longest.
     """
     levels = sorted({problem.level for problem in problems}, key=lambda level: -(level or 0))
-    queues = ([problem for problem in problems if problem.level == level] for level in levels)
+    queues = [iter([problem for problem in problems if problem.level == level]) for level in levels]
+    queues = queues[:1] + queues
     return [problem for turn in itertools.zip_longest(*queues) for problem in turn if problem]
 
 

@@ -15,6 +15,8 @@ from kernelopt.graph.batch.scoring import unscored
 from kernelopt.graph.batch.tasks import Report, Task
 
 COMMAND = (sys.executable, "-P", "-u", "-m", "kernelopt.graph.batch")
+# Problems side by side fill the cores already. A model that is timed on the CPU keeps its threads.
+FEW_THREADS = {"TORCHINDUCTOR_COMPILE_THREADS": "3", "OMP_NUM_THREADS": "2"}
 
 
 class Runners(Protocol):
@@ -45,8 +47,9 @@ def _stop(runner: subprocess.Popen[bytes]) -> None:
 
 
 class LocalRunners:
-    def __init__(self, root: Path, size: int) -> None:
+    def __init__(self, root: Path, size: int, device: str = "cpu") -> None:
         self.root, self.size = root, size
+        self.environment = (FEW_THREADS if size > 2 and device == "cuda" else {}) | os.environ
         self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
         self._started: list[subprocess.Popen[bytes]] = []
         self._lock = threading.Lock()
@@ -62,11 +65,13 @@ class LocalRunners:
             with suppress(queue.Empty):
                 return self._idle.get_nowait()
             pipe = subprocess.PIPE
-            # Problems side by side fill the cores already.
-            environment = ({"TORCHINDUCTOR_COMPILE_THREADS": "2"} if self.size > 2 else {}) | os.environ
             self._started.append(
                 subprocess.Popen(
-                    [*COMMAND, self.root], stdin=pipe, stdout=pipe, env=environment, start_new_session=True
+                    [*COMMAND, self.root],
+                    stdin=pipe,
+                    stdout=pipe,
+                    env=self.environment,
+                    start_new_session=True,
                 )
             )
             return self._started[-1]

@@ -30,9 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--level", metavar="1,2", help="default: all")
     add("--problems", metavar="5,10-20", help="numbers, ranges, steps (5-100:5) or file names (default: all)")
-    add(
-        "--jobs", type=int, metavar="N", help="problems at once (default: one per two cores; on Ray, per GPU)"
-    )
+    add("--jobs", type=int, metavar="N", help="problems at once (default: 5 per 8 cores; on Ray, 1 per GPU)")
     add("--ray", metavar="ADDRESS", help="run on this Ray cluster; `auto` finds a local one")
     add("--best-modes", action="store_true", help="add the max-autotune baselines to problems that lack them")
     add("--retry-failed", action="store_true", help="run failed problems again")
@@ -172,9 +170,8 @@ def _run(arguments: argparse.Namespace) -> tuple["BatchSummary", str]:
         total, count = len(plan.problems), len(batch.open_problems())
         runners: Runners
         if cluster is None:
-            runners = LocalRunners(
-                folder.path, max(1, min(count, arguments.jobs or job.local_jobs(settings.device)))
-            )
+            jobs = max(1, min(count, arguments.jobs or job.local_jobs(settings.device)))
+            runners = LocalRunners(folder.path, jobs, settings.device)
             settings = job.sharing_cores(settings, runners.size)
         else:
             runners = RayRunners(folder.path, cluster, settings.device, arguments.jobs)

@@ -172,3 +172,11 @@ def test_two_batches_are_compared_problem_by_problem(bench, write_models, capsys
     assert main(["compare", "a", "b"]) == 0
     assert "1.587× (95%: 0.587 to 4.290), 3 problems" in capsys.readouterr().out
     assert "summary.json: No such file" in bench("compare a models", code=2)[0]
+
+
+@pytest.mark.parametrize(
+    ("jobs", "device", "threads"), [(3, "cuda", "2"), (3, "cpu", None), (1, "cuda", None)]
+)
+def test_only_problems_that_share_a_gpu_get_few_threads(monkeypatch, tmp_path, jobs, device, threads):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert runners.LocalRunners(tmp_path, jobs, device).environment.get("OMP_NUM_THREADS") == threads

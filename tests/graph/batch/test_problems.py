@@ -48,4 +48,4 @@ def test_any_folder_of_model_files_works(write_models):
 def test_levels_take_turns_and_none_is_lost(checkout):
     problems = find_problems(checkout)[2:]
     labels = " ".join(problem.label for problem in in_turns(problems))
-    assert labels == "L2/1 L1/10 L2/5 L1/12 L2/10 L1/20 L2/12 L2/20"
+    assert labels == "L2/1 L2/5 L1/10 L2/10 L2/12 L1/12 L2/20 L1/20"
