@@ -16,6 +16,7 @@ from kernelopt.records.search import Usage
 from kernelopt.records.text import one_line
 
 FAST_P = (1.0, 1.1, 1.5, 2.0)
+NOTABLE_ERROR_RATIO = 10
 
 
 def unscored(problem: Problem, status: ProblemStatus, error: str | None = None) -> ProblemResult:
@@ -49,6 +50,8 @@ def score_run(problem: Problem, run: RunResult) -> Score:
         "speedup_low": run.speedup_low if won else 1.0,
         "over": speedups(speedup, run.latency_ms),
         "gain_by_kind": run.gain_by_kind if won else {},
+        "error_ratio": next((gate.error_ratio for gate in run.gates if won and gate.index == 3), None),
+        "skipped_gates": [gate.index for gate in run.gates if won and gate.status == "skipped"],
         "families": sorted({patch.family for patch in patches}),
         "replaces_vendor": sorted({call for patch in patches for call in patch.replaces_vendor}),
     }
@@ -103,6 +106,14 @@ def _notes(results: Sequence[ProblemResult], scores: Iterable[Score], devices: l
         yield f"No baseline could be timed for {', '.join(untimed)}, so they count 1.00 against all three."
     if plain := sum(bool(s.modes) and not any("max-autotune" in mode for mode in s.modes) for s in scores):
         yield f"For {plain} of the problems the best mode leaves out max-autotune. `--best-modes` adds it."
+    if coarse := [result.label for result in ended if (result.error_ratio or 0) > NOTABLE_ERROR_RATIO]:
+        yield (
+            f"The error of {', '.join(coarse)} is within gate 3's allowance, but over {NOTABLE_ERROR_RATIO} "
+            "times the original's. Their reports have the figures."
+        )
+    for index in sorted({index for result in ended for index in result.skipped_gates}):
+        unjudged = [result.label for result in ended if index in result.skipped_gates]
+        yield f"Gate {index} was skipped for {', '.join(unjudged)}. Their reports say why."
     if len(devices) > 1:
         yield f"The problems ran on different devices: {', '.join(devices)}."
 
@@ -160,6 +171,7 @@ def _row(result: ProblemResult) -> dict[str, object]:
         **{name: ratio if ended else None for name, ratio in ratios.items()},
         **{f"{name}_ms": ms for name, ms in result.latency_ms},
         "best_mode": result.best_mode,
+        "error_ratio": result.error_ratio,
         **{
             name: ", ".join(getattr(result, name))
             for name in ("families", "replaces_vendor", "proves_nothing")

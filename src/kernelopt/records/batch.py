@@ -36,6 +36,10 @@ class ProblemResult(Record):
     gain_by_kind: dict[str, float] = {}
     families: list[str] = []
     replaces_vendor: list[str] = []
+    # Gate 3's error against float64 over the original's, for an optimized problem.
+    error_ratio: float | None = None
+    # The gates that could not judge an optimized problem.
+    skipped_gates: list[int] = []
     proves_nothing: list[str] = []
     failures_per_gate: dict[int, int] = {}
     usage: Usage = Usage()

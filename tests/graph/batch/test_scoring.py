@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import pytest
+
+from kernelopt.configs.settings import Settings
+from kernelopt.graph.batch.folder import Plan
+from kernelopt.graph.batch.problems import find_problems
+from kernelopt.graph.batch.scoring import score_run, scores_of, summarize
+from kernelopt.records.batch import BatchSummary
+from kernelopt.records.gates import GateResult
+from kernelopt.records.result import RunResult
+from kernelopt.records.subject import Subject
+
+PUBLISHED = Path(__file__).parents[3] / "benchmarks" / "kernelbench" / "summary.json"
+
+
+@pytest.mark.parametrize(
+    ("status", "usual", "ratio", "noted"),
+    [
+        ("optimized", 1e-6, 400, True),
+        ("optimized", 4e-4, 1, False),
+        ("optimized", 0.0, None, False),
+        ("unchanged", 1e-6, None, False),
+    ],
+)
+def test_an_error_far_above_the_originals_is_pointed_out(write_models, status, usual, ratio, noted):
+    (problem,) = find_problems(write_models("1_relu.py"))
+    gate = GateResult.of(3, "passed", "", figures={"error": 4e-4, "reference_error": usual})
+    score = score_run(
+        problem,
+        RunResult(status=status, device="cpu", subject=Subject(model="m", device="cpu"), gates=[gate]),
+    )
+    assert score.result.error_ratio == pytest.approx(ratio)
+    plan = Plan(settings=Settings(), problems=[problem], memory="")
+    assert (
+        any("times the original's" in note for note in summarize(plan, {problem.slug: score}).notes) is noted
+    )
+
+
+@pytest.mark.parametrize(("status", "skipped"), [("optimized", [3]), ("unchanged", [])])
+def test_a_win_that_a_gate_could_not_judge_is_pointed_out(write_models, status, skipped):
+    (problem,) = find_problems(write_models("1_relu.py"))
+    gates = [GateResult.of(2, "passed", ""), GateResult.of(3, "skipped", "no evidence")]
+    run = RunResult(status=status, device="cpu", subject=Subject(model="m", device="cpu"), gates=gates)
+    summary = summarize(
+        Plan(settings=Settings(), problems=[problem], memory=""), {problem.slug: score_run(problem, run)}
+    )
+    assert summary.problems[0].skipped_gates == skipped
+    assert sum("Gate 3 was skipped" in note for note in summary.notes) == len(skipped)
+
+
+def test_the_published_means_follow_from_their_problems():
+    summary = BatchSummary.model_validate_json(PUBLISHED.read_text())
+    for level, scores in summary.levels.items():
+        again = scores_of([problem for problem in summary.problems if problem.level == level])
+        assert again.geomean.model_dump() == pytest.approx(scores.geomean.model_dump())
+        assert (
+            f"**{scores.geomean.compile:.2f}×**" in (PUBLISHED.parents[2] / "docs/benchmarks.md").read_text()
+        )
