@@ -35,7 +35,7 @@ def _bare_graph(traced: fx.Graph) -> fx.Graph | None:
             new[node] = graph.call_function(run, fx.map_arg(node.args, new.__getitem__))
         elif is_view(node) and isinstance(value, torch.Tensor):
             base = _base(node).meta["val"]
-            if (value.dtype, value.is_conj(), value.is_neg()) != (base.dtype, False, False):
+            if value.dtype != base.dtype or any(each.is_conj() or each.is_neg() for each in (value, base)):
                 return None
             place = (tuple(value.shape), value.stride(), value.storage_offset() - base.storage_offset())
             new[node] = graph.call_function(internals.reinterpreted, (new[_base(node)], *place))

@@ -137,9 +137,14 @@ def inductor_compile(
     from torch._inductor.codecache import PyCodeCache
     from torch._inductor.compile_fx import compile_fx, compile_fx_inner
 
+    # AOTAutograd puts the module's own tensors, such as a traced constant, before the inputs.
+    own = len(
+        [*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)]
+    )
+
     def inner(graph: GraphModule, example_inputs: Sequence[Any], **keywords: Any) -> Any:
         if weights is not None:
-            keywords["static_input_idxs"] = list(weights)
+            keywords["static_input_idxs"] = [*range(own), *(own + at for at in weights)]
         compiled: Any = compile_fx_inner(graph, example_inputs, **keywords)
         # A graph without operations is returned as it is, and has no source.
         if getattr(compiled, "source_code", None):
@@ -288,9 +293,10 @@ def aten_module(function: Callable[..., Any], inputs: Sequence[Any]) -> GraphMod
     """The ops that a function runs on such inputs, without running them."""
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    return make_fx(lambda *values: function(*values), tracing_mode="fake", _allow_non_fake_inputs=True)(
-        *inputs
-    )
+    # A tensor that is given twice would become one input, though later calls may give two.
+    apart = [value.detach() if isinstance(value, torch.Tensor) else value for value in inputs]
+    trace = make_fx(lambda *values: function(*values), tracing_mode="fake", _allow_non_fake_inputs=True)
+    return trace(*apart)
 
 
 def guard_autotuning(
