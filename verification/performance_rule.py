@@ -72,7 +72,8 @@ def cross_checked(samples: Sequence[Sample], marks: Sequence[float]) -> Timed:
         gaps[sample.label].append(outside - sample.total_ms)
     # A low quantile against a median: a busy machine widens some gaps of every label.
     own = sorted(gaps[OPTIMIZED])
-    excess = own[len(own) // 3] - statistics.median(gaps.get(DEFAULT, own))
+    baseline = DEFAULT if DEFAULT in gaps else next((each for each in gaps if each != OPTIMIZED), OPTIMIZED)
+    excess = own[len(own) // 3] - statistics.median(gaps[baseline])
     hidden = max(0.0, excess) / min(sample.calls for sample in samples if sample.label == OPTIMIZED)
     return Timed(ms, hidden).charged(hidden)
 

@@ -17,6 +17,7 @@ from kernelopt.tools.worker.ledger import is_large
 from kernelopt.verification.performance import speedup_over
 
 # The fastest new mode is timed again beside the bundle if, alone, it comes this close to the best so far.
+# So is any other that, alone, still beats the best after that.
 CLOSE = 1.1
 
 
@@ -52,7 +53,9 @@ def with_baselines(score: Score, settings: Settings) -> Score:
             return score
         best = {result.best_mode or DEFAULT: known.compile_best or default_ms}
         close = [mode for mode in times if mode != EAGER and times[mode] < CLOSE * min(best.values())]
-        if rival := min(close, key=times.__getitem__, default=None):
+        for place, rival in enumerate(sorted(close, key=times.__getitem__)):
+            if place and times[rival] >= min(best.values()):
+                break
             best[rival] = times[rival]
             if result.status == "optimized" and known.optimized:
                 paired = speedup_over(Submission(subject=subject, bundle=str(bundle)), rival)

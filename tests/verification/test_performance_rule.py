@@ -94,3 +94,8 @@ def test_a_busy_machine_is_not_taken_for_a_cache_of_results(rounds):
 def test_a_cache_of_results_is_found_on_a_busy_machine():
     timed = busy_pairs(random.Random(0), 100)
     assert all(60 < confirmed_excess_ms(timed) < 140 for _ in range(100))
+
+
+def test_hidden_time_is_taken_back_beside_any_mode():
+    timed = cross_checked(*timings({"optimized": 0.3, "max-autotune": 0.3}, {"optimized": 0.1}))
+    assert timed.speedup_over("max-autotune").middle == pytest.approx(1)

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import pytest
 
 from kernelopt.configs.settings import Settings
@@ -46,3 +48,17 @@ def test_a_later_mode_that_comes_close_is_timed_beside_the_bundle(problem, monke
         4,
     )
     assert later.modes == [*score.modes, *alone]
+
+
+@pytest.mark.parametrize(("first", "asked", "over_best"), [(2.8, 2, 2.05), (2.0, 1, 2.0)])
+def test_a_mode_that_is_slower_in_pairs_hides_no_other(problem, monkeypatch, first, asked, over_best):
+    alone = {"max-autotune": 4.0, "max-autotune+freezing": 4.1}
+    paired = mock.Mock(side_effect=[first, 2.05])
+    monkeypatch.setattr(retiming.Pool, "call", lambda *_, **__: (0, True))
+    monkeypatch.setattr(retiming, "_timed_alone", lambda *_: alone)
+    monkeypatch.setattr(retiming, "speedup_over", paired)
+    times = Latencies(eager=10, compile=8, compile_best=6, optimized=2)
+    won = unscored(problem, "optimized").model_copy(update={"speedup": 4, "latency_ms": times})
+    later = retiming.with_baselines(Score(result=won), settings_for(problem))
+    assert later.result.over.compile_best == pytest.approx(over_best)
+    assert [call.args[1] for call in paired.call_args_list] == list(alone)[:asked]
