@@ -1,5 +1,6 @@
 """The accuracy rule: a result may be as far from float64 as the original is, within a small factor."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +15,7 @@ ROW_LENGTH = 32
 ROW_SHARE = 0.1
 PLAIN_TOLERANCE = 1e-3
 PLAIN_RHO = 1.5
-AMPLIFIED, ERRATIC_SHARE = 10, 0.01
+AMPLIFIED, ERRATIC_SHARE, USUAL_SHARE = 10, 0.01, 0.75
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,8 @@ class Expected:
     noise: Tensor = field(init=False)
     # The original's error on other draws.
     pooled: float = 0.0
+    # On yet more draws, where it is erratic. That counts only for a result whose usual error is as small.
+    rare: float = 0.0
     binding: Tensor = field(init=False)
 
     def __post_init__(self) -> None:
@@ -153,7 +156,7 @@ class Expected:
 
     @property
     def reference_error(self) -> float:
-        return max(self._measured()[1], self.pooled)
+        return max(self._measured()[1], self.pooled, self.rare)
 
     @property
     def allowed(self) -> float:
@@ -161,6 +164,17 @@ class Expected:
 
     def _allowed_beside(self, reference_error: float) -> float:
         return FACTOR * reference_error + max(FLOOR, torch.finfo(self.dtype).eps) * self.scale
+
+    def _allowed_for(self, got: Tensor) -> float:
+        sound = self.binding & self.truth.isfinite()
+        if not (self.rare and sound.any()):
+            return self.allowed
+        rank = math.ceil(USUAL_SHARE * int(sound.sum()))
+        sizes = (got - self.truth, self.noise, self.truth)
+        error, own, size = fetched([each[sound].abs().kthvalue(rank).values for each in sizes])
+        if error <= FACTOR * own + max(FLOOR, torch.finfo(self.dtype).eps) * size:
+            return self.allowed
+        return self._allowed_beside(max(self._measured()[1], self.pooled))
 
     def owed_to_witnesses(self, got: Tensor) -> tuple[float, float] | None:
         """The error of `got` and the original's own, if that alone would not have allowed it."""
@@ -195,7 +209,7 @@ class Expected:
                 at, f"got {got[at].item()}, expected {self.truth[at].item()}; {_count(wrong)} differ"
             )
         got = got.double()
-        found = values_mismatch(got, self.truth, self.allowed, self.binding, lenience)
+        found = values_mismatch(got, self.truth, self._allowed_for(got), self.binding, lenience)
         if found or got.ndim == 0 or got.shape[-1] < ROW_LENGTH or got.numel() == 0:
             return found
         rows, size = self._rows()

@@ -19,7 +19,7 @@ from kernelopt.verification.truth import Truth
 
 # The error of an output with fewer elements is too few draws of one distribution to bound another's.
 FEW_ELEMENTS = 1024
-POOLED_DRAWS = 16
+USUAL_DRAWS, POOLED_DRAWS = 3, 16
 # Beyond this, float64 computed something else, as it does where random numbers depend on the type.
 UNRELATED = 0.2
 UNSATURATED = 1e3
@@ -218,10 +218,17 @@ class Standard:
                 self._admit_nudged(draw)
                 yield True
         if self.in_float64:
+            usual = POOLED_DRAWS if few else USUAL_DRAWS
+            for draw in range(1, usual):
+                for name, error in self._errors_on(draw).items():
+                    expected[name].pooled = max(expected[name].pooled, error)
+                yield True
             # With TF32 on, its rounding would pass for an amplified error.
-            erratic = not self.tf32 and any(each.erratic for each in expected.values())
-            for draw in range(1, POOLED_DRAWS if few or erratic else 3):
-                self._pool(draw)
+            erratic = {name for name, each in expected.items() if not self.tf32 and each.erratic}
+            for draw in range(usual, POOLED_DRAWS if erratic else 0):
+                for name, error in self._errors_on(draw).items():
+                    if name in erratic:
+                        expected[name].rare = max(expected[name].rare, error)
                 yield True
 
     def _uncancelled(self) -> set[str]:
@@ -271,7 +278,8 @@ class Standard:
                     sums.noise, (reading.sums - sums.values).abs().nan_to_num(0.0, 0.0)
                 )
 
-    def _pool(self, draw: int) -> None:
+    def _errors_on(self, draw: int) -> dict[str, float]:
+        """The original's, on other inputs of this kind."""
         style = {"given": "fresh", "nan": "signed", "infinite": "signed"}.get(
             self.trial.style, self.trial.style
         )
@@ -282,7 +290,8 @@ class Standard:
         try:
             exact = self.truth.compute(self.samples, reference, other.seed, self.footprint)
         except NoFloat64:
-            return
+            return {}
+        errors = {}
         for name, expected in self.expected.items():
             if expected.floating:
                 drawn = Expected(reference[name], exact[name])
@@ -290,7 +299,8 @@ class Standard:
                 shrink = (
                     1.0 if expected.truth.numel() < 4 else min(1.0, expected.scale / (drawn.scale or 1.0))
                 )
-                expected.pooled = max(expected.pooled, shrink * largest(drawn.noise * drawn.binding))
+                errors[name] = shrink * largest(drawn.noise * drawn.binding)
+        return errors
 
 
 def _sums_of(sample: Sample, tensor: Tensor) -> Sums:

@@ -64,6 +64,15 @@ def test_an_error_is_erratic_when_few_values_hold_far_more_than_rounding(usual, 
     assert Expected(reference, truth).erratic == erratic
 
 
+@pytest.mark.parametrize(("everywhere", "passes"), [(1e-6, True), (1e-3, False)])
+def test_a_rare_error_is_allowed_only_beside_a_usual_one_like_the_originals(everywhere, passes):
+    truth = torch.ones(64, 64, dtype=torch.float64)
+    reference, got = (truth + 1e-6).float(), (truth + everywhere).float()
+    reference[3, 4], got[5, 6] = 1.001, 1.02
+    assert (Expected(reference, truth, rare=0.01).mismatch(got) is None) == passes
+    assert Expected(reference, truth).mismatch(got).index == (5, 6)
+
+
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int64])
 def test_exact_outputs_are_never_erratic(dtype):
     truth = torch.arange(2000).remainder(2).to(dtype)
