@@ -22,9 +22,12 @@ if [[ -z ${LOCAL_LLM_INSIDE:-} ]]; then
     done
     if [[ ! -f $folder/weights/model.safetensors ]]; then
         command -v hf >/dev/null || fail "hf is not on PATH: pip install huggingface_hub"
-        HF_HUB_DISABLE_TELEMETRY=1 hf download HuggingFaceTB/SmolLM2-135M-Instruct --local-dir "$folder/weights" \
-            config.json generation_config.json special_tokens_map.json tokenizer.json tokenizer_config.json \
-            model.safetensors >&2
+        # One file a call needs no listing of the repository. The weights come last, and mark a whole download.
+        model=HuggingFaceTB/SmolLM2-135M-Instruct
+        for file in {config,generation_config,special_tokens_map,tokenizer,tokenizer_config}.json model.safetensors; do
+            HF_HUB_DISABLE_TELEMETRY=1 hf download "$model" "$file" --local-dir "$folder/weights" >&2 ||
+                fail "$file of $model could not be downloaded. Try again, or put its files in $folder/weights."
+        done
     fi
     LOCAL_LLM_INSIDE=1 exec unshare --net $([[ $EUID == 0 ]] || echo --map-root-user) bash "$0" "$@"
 fi

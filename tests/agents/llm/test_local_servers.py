@@ -40,6 +40,8 @@ def test_a_tiny_model_releases_nothing_and_the_run_says_why(server, program, tmp
         text=True,
         timeout=900,
     )
+    if "could not be downloaded" in ended.stderr:
+        pytest.skip(f"the model hub did not serve the model: {ended.stderr[-500:]}")
     assert ended.returncode == 0 and "Traceback" not in ended.stderr, ended.stderr
     result = json.loads((tmp_path / "run/result.json").read_text())
     assert (result["status"], result["patches"]) == ("unchanged", [])
