@@ -13,7 +13,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from kernelopt.records.aten import GraphIndex, Region
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief, Capture
-from kernelopt.records.sources import chosen_config, variants
+from kernelopt.records.sources import chosen_config, finer_variants, variants
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.patches import GraphPatch
 from kernelopt.runtime.regions import reference
@@ -50,7 +50,8 @@ def _proposals(rule: ModuleType, case: Case) -> Iterator[tuple[Region, list[Patc
     brief = Brief(subject=Subject(model=case.name, device="cuda"), capture=capture)
     found: dict[str, dict[str, Patch]] = {}
     for patch in (patch for graph in graphs for patch in rule.propose(GraphIndex(graph), brief)):
-        found.setdefault(patch.fingerprint, {}).update({each.id: each for each in variants(patch, 32)})
+        every = [*variants(patch, 32), *finer_variants(patch, 32)]
+        found.setdefault(patch.fingerprint, {}).update({each.id: each for each in every})
     if not found:
         print(f"{case.name}: the rule does not apply", flush=True)
     for patches in found.values():

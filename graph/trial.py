@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kernelopt.agents.playbook import dispatch
 from kernelopt.graph.beam import candidate_id, merged
@@ -13,7 +13,7 @@ from kernelopt.records.gates import GateResult
 from kernelopt.records.patch import PLAYBOOK, Patch
 from kernelopt.records.roles import Brief
 from kernelopt.records.search import Attempt, Candidate, Draft, Target, VariantTime
-from kernelopt.records.sources import chosen_config, imports_triton, is_opaque, variants
+from kernelopt.records.sources import chosen_config, finer_variants, imports_triton, is_opaque, variants
 from kernelopt.tools.capture import measure
 from kernelopt.tools.tuning import time_original, time_variants
 from kernelopt.tools.worker import JobFailed
@@ -143,8 +143,18 @@ class Bench:
             return self.candidates.setdefault(candidate.id, candidate)
 
     def _choose(self, target: Target, drafts: list[Patch], parent: Candidate) -> Choice:
+        """cuDNN may leave TF32 unused. A variant that is then as accurate as it wins over a faster one."""
+        limit = self.shop.settings.search.variants
+        choice = self._fastest(target, _interleaved([variants(patch, limit) for patch in drafts]), parent)
+        coarse = choice.patch and choice.gates[-1].only_as_tf32 and self.shop.subject.precision == "same"
+        finer = _interleaved([finer_variants(patch, limit) for patch in drafts]) if coarse else []
+        if not finer:
+            return choice
+        second = self._fastest(target, finer, parent)
+        return replace(second if second.patch else choice, times=[*choice.times, *second.times])
+
+    def _fastest(self, target: Target, options: list[Patch], parent: Candidate) -> Choice:
         shop = self.shop
-        options = _interleaved([variants(patch, shop.settings.search.variants) for patch in drafts])
         options = list({patch.id: patch for patch in options}.values())[: shop.settings.search.variants]
         static = dict(
             zip(

@@ -190,6 +190,10 @@ def blocked(site: Site, configs: list[Config]) -> Patch:
         *(each.source(f"epilogue{at}") for at, each in epilogues.items()),
         functions(cut, {"terms": terms, "half, exact, inward, outward": staged}, kept, call),
     ]
+    if spec_of(layer.x).dtype == "float32":
+        # Twice the operands, in no more shared memory.
+        finer = [each | {"depth": min(each["depth"], 32), "stages": 3, "paired": True} for each in configs]
+        definitions.insert(0, configs_source(finer, "FINER"))
     return site.patch("blocked_convolution", "one GEMM over blocks of positions", definitions, configs)
 
 

@@ -47,8 +47,8 @@ def as_tuple(names: Iterable[str]) -> str:
     return "(" + " ".join(f"{name}," for name in names) + ")"
 
 
-def configs_source(configs: Iterable[Mapping[str, object]]) -> str:
-    return "CONFIGS = [\n" + "".join(f"    {line},\n" for line in dict.fromkeys(map(repr, configs))) + "]\n"
+def configs_source(configs: Iterable[Mapping[str, object]], name: str = "CONFIGS") -> str:
+    return f"{name} = [\n" + "".join(f"    {line},\n" for line in dict.fromkeys(map(repr, configs))) + "]\n"
 
 
 def graph_patch(

@@ -6,7 +6,7 @@ import pytest
 
 from kernelopt.agents.playbook.dispatch import replay_may_pay
 from kernelopt.configs.settings import SearchSettings, Settings, Switches
-from kernelopt.graph import meltdown, searching
+from kernelopt.graph import meltdown, searching, trial
 from kernelopt.graph.autotuned import is_promising
 from kernelopt.graph.beam import beam, best_of, candidate_id, combinations, doubted, merged
 from kernelopt.graph.build import graph
@@ -16,7 +16,8 @@ from kernelopt.records.aten import AtenGraph, GraphIndex, Node, TensorSpec
 from kernelopt.records.gates import GateResult, Speed, Verdict
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Analysis, Capture
-from kernelopt.records.search import Attempt, Candidate, Plan, Target, is_banned
+from kernelopt.records.search import Attempt, Candidate, Plan, Target, VariantTime, is_banned
+from kernelopt.records.sources import constants
 from kernelopt.records.subject import Machine, Subject
 
 SHARPER, PLAIN = SearchSettings(), SearchSettings(sharper=False)
@@ -215,3 +216,34 @@ def test_a_replay_is_tried_only_where_the_wait_exceeds_its_copies(latency_ms, pa
     # 16 bytes in and 16 out, each read and written, take 0.64 ms at this rate.
     capture = CAPTURE.model_copy(update={"machine": Machine(device="cuda", name="gpu", bandwidth_gb_s=1e-4)})
     assert replay_may_pay(latency_ms, 1.0, capture) is pays
+
+
+@pytest.mark.parametrize(
+    ("precision", "coarse", "finer_us", "chosen_us"),
+    [("same", True, 50, 50), ("same", False, 50, 10), ("tf32", True, 50, 10), ("same", True, 500, 10)],
+)
+def test_a_variant_as_accurate_as_the_original_wins_over_a_faster_one(
+    monkeypatch, precision, coarse, finer_us, chosen_us
+):
+    def took(patch):
+        return constants(patch.source)["CONFIG"]["us"]
+
+    def isolated(subject, patch, *_):
+        return GateResult.of(2, "passed", "", only_as_tf32=coarse and took(patch) == 10)
+
+    monkeypatch.setattr(trial, "check_static", lambda *_: GateResult.of(1, "passed", ""))
+    monkeypatch.setattr(trial, "check_isolated", isolated)
+    monkeypatch.setattr(trial, "time_alone", lambda *_: 100.0)
+    shop = SimpleNamespace(
+        settings=Settings(),
+        subject=Subject(model="m", device="cuda", precision=precision),
+        out_of_time=lambda: False,
+        plain_job=lambda job, target, patches, **_: [
+            VariantTime(patch=patch.id, label="", time_us=took(patch)) for patch in patches
+        ],
+    )
+    source = f"OPAQUE = True\nCONFIGS = [{{'us': 10}}]\nFINER = [{{'us': {finer_us}}}]\n"
+    draft = Patch(kind="graph", fingerprint="f", source=source, description="", family="f")
+    bench = trial.Bench(shop, SimpleNamespace(capture=CAPTURE), [])
+    choice = bench._choose(SimpleNamespace(kind="graph", block=None), [draft], candidate("baseline", 1.0))
+    assert took(choice.patch) == chosen_us

@@ -6,6 +6,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from kernelopt.agents.playbook.rules import standalone_convolution
+from kernelopt.records.sources import finer_variants
 from kernelopt.runtime.patches import GraphPatch
 from kernelopt.runtime.tracing import trace_model
 from kernelopt.verification.static_rules import refusals
@@ -146,6 +147,18 @@ def test_what_follows_is_fused(rig, case):
     rig.check([patch], modest, tolerance=TF32, limit=1 if rig.device == "cpu" else 4)
 
 
+@pytest.mark.parametrize("case", ["transposed", "gaps between taps", "folded average", "group norm"])
+def test_finer_variants_are_as_accurate_as_float32(rig, case):
+    def modest(x, *weights):
+        x.mul_(0.2)
+
+    build, shape, _ = CASES[case]
+    patch = blocked(rig, build(), torch.randn(shape))
+    rig.check(finer_variants(patch, 1 if rig.device == "cpu" else 4), modest)
+    with pytest.raises(AssertionError, match="not close"):
+        rig.check([patch], modest, limit=1)
+
+
 @pytest.fixture
 def upsample(rig):
     return blocked(rig, nn.ConvTranspose2d(4, 6, 3, 2, bias=False), torch.randn(2, 4, 5, 4))
@@ -156,6 +169,7 @@ def test_special_values_reach_only_the_outputs_that_read_them(rig, upsample):
         x[0, 0, 0, 0], x[0, 1, 3, 2] = math.nan, math.inf
 
     rig.check([upsample], special, tolerance=TF32, limit=1)
+    rig.check(finer_variants(upsample, 1), special)
 
 
 @pytest.mark.parametrize("scale", [2.0**-70, 2.0**-30, 2.0**30, 2.0**70])
@@ -166,6 +180,7 @@ def test_values_outside_the_range_of_float16(rig, upsample, scale):
 
     rig.check([upsample], lambda x, weight: x.mul_(scale), tolerance=TF32, limit=1)
     rig.check([upsample], one_channel, tolerance=TF32, limit=1)
+    rig.check(finer_variants(upsample, 1), one_channel)
 
 
 @pytest.mark.parametrize(("rest", "value"), [(1.0, 1e9), (0.0, 1e-9)])

@@ -76,6 +76,7 @@ def blocked_convolution_kernel(
     COLUMNS: tl.constexpr,
     GROUPS: tl.constexpr,
     DEPTH: tl.constexpr,
+    PLANES: tl.constexpr,
     PITCH: tl.constexpr,
     BLOCK_M: tl.constexpr,
     BLOCK_C: tl.constexpr,
@@ -98,6 +99,7 @@ def blocked_convolution_kernel(
     PHASES: tl.constexpr = D.phases * H.phases
     RUN: tl.constexpr = W.counts[0] * HELD
     LINE: tl.constexpr = W.length * HELD
+    PLANE: tl.constexpr = D.length * H.length * LINE
     across = tl.program_id(0) % ACROSS
     phase = tl.program_id(0) // ACROSS % PHASES
     group = tl.program_id(0) // (ACROSS * PHASES) % GROUPS
@@ -120,8 +122,8 @@ def blocked_convolution_kernel(
         flagged = tl.max(tl.load(flags + image)) != 0
         corner = ((d * D.step + start_d - D.low) * H.length + h * H.step + start_h - H.low) * LINE
         corner = tl.where(real, corner + w * (W.step * HELD), 0)
-        corners = staged + (image.to(tl.int64) * (D.length * H.length * LINE) + corner)
-        weights = half + matrix + column * DEPTH
+        corners = staged + (image.to(tl.int64) * PLANES * PLANE + corner)
+        weights = half + matrix * PLANES + column * (PLANES * DEPTH)
         # Division by a count that depends on the phase, as a product.
         inverse = 1048576 // tl.maximum(count_h, 1) + 1
         for block in range(tl.cdiv(lines * RUN, BLOCK_K)):
@@ -132,9 +134,12 @@ def blocked_convolution_kernel(
                 within += within // HELD * ((W.gap - 1) * HELD)
             shift = (i * (D.gap * H.length) + (line - i * count_h) * H.gap) * LINE + within
             shift = tl.max_contiguous(tl.multiple_of(shift, 8), 8)
-            total = tl.dot(
-                tl.load(corners[:, None] + shift[None, :]), tl.load(weights[None, :] + k[:, None]), total
-            )
+            inputs, taps = corners[:, None] + shift[None, :], weights[None, :] + k[:, None]
+            left, right = tl.load(inputs), tl.load(taps)
+            if PLANES == 2:
+                total = tl.dot(tl.load(inputs + PLANE), right, total)
+                total = tl.dot(left, tl.load(taps + DEPTH), total)
+            total = tl.dot(left, right, total)
         own = across * BLOCK_C + tl.arange(0, BLOCK_N) % BLOCK_C
         total *= tl.load(outward + group * COLUMNS + own, own < COLUMNS, 0.0)[None, :]
         total = tl.where(flagged, 0.0, total * tl.load(scales + image)[:, None])
@@ -304,7 +309,8 @@ def blocked_convolution(
     axes = fitted(x, axes)
     cuts, held = plan(axes, blocking.folds, channels, ragged=bool(norm))
     full_float32 = x.dtype == torch.float32 and not uses_tf32(x)
-    operands = (None, None, None) if full_float32 else stage(x, inward, cuts, held, groups)
+    planes = 1 + blocking.paired
+    operands = (None, None, None) if full_float32 else stage(x, inward, cuts, held, groups, planes)
     steps = [(pointwise or {}).get(at, Pointwise()) for at in range(4)]
     pitch = math.prod(cut.cells * cut.member_slots for cut in cuts)
     if norm or reduce == "positions" or pitch > 16 * blocking.rows:
@@ -331,7 +337,8 @@ def blocked_convolution(
             HELD=held,
             COLUMNS=columns // groups,
             GROUPS=groups,
-            DEPTH=half.shape[-1],
+            DEPTH=half.shape[-1] // planes,
+            PLANES=planes,
             PITCH=pitch,
             BLOCK_M=blocking.rows,
             BLOCK_C=blocking.channels,

@@ -46,6 +46,8 @@ class Blocking(NamedTuple):
     depth: int
     warps: int
     stages: int
+    # Each operand is two float16 values, and three products give float32's accuracy.
+    paired: bool = False
 
 
 class Blocks(NamedTuple):

@@ -6,6 +6,9 @@ channel into that range, and the device checks every value. A sample is flagged,
 instead, when a value overflows, isn't finite or falls below the range. The one exception is a signal's zero
 crossings: a tile of up to 4096 values that has others in range may hold 3 below it. Each is then off by at
 most 2^-33 of the largest value sampled. Nothing is staged while TF32 is turned off.
+
+A paired operand also keeps what the rounding took off, as a second float16. The two are off by at most 2^-22
+of the value, or 2^-33 of the largest.
 """
 
 import itertools
@@ -71,7 +74,8 @@ def stage_weights(
     reached = ((largest == 0) | (largest == largest.clamp(2.0**-40, 2.0**40))).all()
     reached &= ((finite == 0) | (finite / inward >= outward * 2.0**-14)).all()
     inward = torch.where(weight.isfinite().all() & reached, inward, math.nan)
-    return half.half(), exact, inward.flatten(), outward.flatten()
+    halves = [half.half(), (half - half.half()).half()][: 1 + blocking.paired]
+    return torch.cat(halves, -1), exact, inward.flatten(), outward.flatten()
 
 
 @triton.jit
@@ -122,6 +126,7 @@ def stage_kernel(
     GROUPS: tl.constexpr,
     BLOCK_P: tl.constexpr,
     BLOCK_C: tl.constexpr,
+    PLANES: tl.constexpr,
     HOPPER: tl.constexpr,
 ) -> None:
     """Bound by memory: one read and half a write, both coalesced, with the transpose in between."""
@@ -143,8 +148,11 @@ def stage_kernel(
     value *= (tl.load(inward + channel, lane < CHANNELS, 0.0) * tl.div_rn(1.0, tl.load(scales + image)))[
         None, :
     ]
-    target = staged + image.to(tl.int64) * (POSITIONS * HELD) + (at[:, None] * HELD + lane[None, :])
-    tl.store(target, value, (at < POSITIONS)[:, None] & (lane < HELD)[None, :])
+    target = staged + image.to(tl.int64) * PLANES * (POSITIONS * HELD) + (at[:, None] * HELD + lane[None, :])
+    held = (at < POSITIONS)[:, None] & (lane < HELD)[None, :]
+    tl.store(target, value, held)
+    if PLANES == 2:
+        tl.store(target + POSITIONS * HELD, value - value.to(tl.float16).to(tl.float32), held)
     # As integers, magnitudes keep their order and NaN is the largest. The bounds are 2^-14 and 65504.
     size = value.to(tl.int32, bitcast=True) & 0x7FFFFFFF
     # One sum counts faults in its low 15 bits, and values in range above them.
@@ -155,12 +163,12 @@ def stage_kernel(
 
 
 def stage(
-    x: torch.Tensor, inward: torch.Tensor, cuts: list[Blocks], held: int, groups: int
+    x: torch.Tensor, inward: torch.Tensor, cuts: list[Blocks], held: int, groups: int, planes: int
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """The staged input as [sample and group, position, channel], with each one's scale and flag."""
+    """The staged input as [sample and group, plane, position, channel], with each one's scale and flag."""
     images, channels, hopper = x.shape[0] * groups, x.shape[1] // groups, is_hopper(x)
     positions = math.prod(cut.length for cut in cuts)
-    staged = x.new_empty((images, positions, held), dtype=torch.float16)
+    staged = x.new_empty((images, planes, positions, held), dtype=torch.float16)
     scales, flags = x.new_empty(images, dtype=torch.float32), x.new_empty(images, dtype=torch.int32)
     sample_scale_kernel[(images,)](
         x,
@@ -189,6 +197,7 @@ def stage(
         groups,
         down,
         across,
+        planes,
         hopper,
         launch_pdl=hopper,
     )

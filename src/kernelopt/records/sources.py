@@ -49,12 +49,21 @@ def is_opaque(source: str) -> bool:
 
 def variants(patch: Patch, limit: int) -> list[Patch]:
     """One patch per entry of `CONFIGS`. One without any, or that ends in its choice, stands alone."""
+    return _configured(patch, "CONFIGS", limit) or [patch]
+
+
+def finer_variants(patch: Patch, limit: int) -> list[Patch]:
+    """One patch per entry of `FINER`: slower than those of `CONFIGS`, and as accurate as float32."""
+    return _configured(patch, "FINER", limit)
+
+
+def _configured(patch: Patch, name: str, limit: int) -> list[Patch]:
     try:
-        configs = constants(patch.source).get("CONFIGS")
+        configs = constants(patch.source).get(name)
     except (SyntaxError, ValueError, RecursionError):
-        return [patch]
-    if not isinstance(configs, list | tuple) or not configs or chosen_config(patch):
-        return [patch]
+        return []
+    if not isinstance(configs, list | tuple) or chosen_config(patch):
+        return []
     body = patch.source.rstrip()
     return [
         patch.model_copy(update={"source": f"{body}\n\n\nCONFIG = {config!r}\n"})
