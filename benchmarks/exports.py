@@ -1,22 +1,31 @@
 """Exports every run of a batch, and has KernelBench's own evaluator and static checker judge each file.
 
-kernelopt bench --kernelbench KB --level 1,2 --problems 10,20,30 --as-built --out runs/as-built
+kernelopt bench --kernelbench KB --level 1,2 --problems 10-100:10 --as-built --out runs/as-built
 python benchmarks/exports.py runs/as-built --kernelbench KB
 """
 
 import argparse
 import json
-import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 from unittest.mock import MagicMock
 
+from kernelopt.configs.settings import WorkerSettings
+from kernelopt.errors import KernelOptError
+from kernelopt.export.exporting import export_run
+from kernelopt.report.reading import read_result
+from kernelopt.tools import gpu
+from kernelopt.tools.capture import footprint
+from kernelopt.tools.worker import JobFailed, Pool
+
+# The inputs, both outputs, and what `allclose` takes.
+EVALUATOR_PEAKS = 4.0
+
 
 def judge(checkout: Path, reference: Path, exported: Path, trials: int) -> dict[str, Any]:
-    import warnings
-
     import torch
 
     # KernelBench imports these clients to generate kernels. Its evaluator never calls them.
@@ -35,33 +44,27 @@ def judge(checkout: Path, reference: Path, exported: Path, trials: int) -> dict[
         device=torch.device("cuda:0"),
         backend="triton",
     )
+    details = {key: str(value) for key, value in (verdict.metadata if verdict else {}).items()}
+    if gpu.is_full(str(details)):
+        raise torch.OutOfMemoryError("CUDA out of memory in KernelBench's evaluator")
     return {
         "correct": bool(verdict and verdict.correctness),
         "static_errors": validate_kernel_static(source, backend="triton", precision="fp32")[1],
-        "details": {key: str(value)[-300:] for key, value in (verdict.metadata if verdict else {}).items()},
+        "details": {key: text[-300:] for key, text in details.items()},
     }
 
 
-def export_and_judge(run: Path, arguments: argparse.Namespace) -> dict[str, Any]:
-    result, exported = json.loads((run / "result.json").read_bytes()), run / "exported.py"
-    export = [
-        sys.executable,
-        "-c",
-        "import sys; from kernelopt.cli.main import main; sys.exit(main())",
-        "export",
-    ]
-    evaluate = [sys.executable, __file__, str(run), "--kernelbench", str(arguments.kernelbench), "--judge"]
-    row = {"problem": Path(result["subject"]["model"]).stem, "status": result["status"], "correct": False}
-    for command in (
-        [*export, str(run), "--to", str(exported), "--no-verify"],
-        [*evaluate, f"--trials={arguments.trials}"],
-    ):
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode:
-            row["error"] = done.stderr[-1000:]
-            break
-    else:
-        row |= json.loads(done.stdout.splitlines()[-1])
+def export_and_judge(run: Path, checkout: Path, trials: int) -> dict[str, Any]:
+    result, exported = read_result(run), run / "exported.py"
+    reference = Path(result.subject.model)
+    row: dict[str, Any] = {"run": run.name, "status": result.status, "correct": False}
+    try:
+        export_run(run, exported, verify=False)
+        with Pool(WorkerSettings(count=1, sandbox="off")) as pool:
+            pool.subject_bytes, _ = pool.call(footprint, result.subject)
+            row |= pool.call(judge, checkout, reference, exported, trials, peaks=EVALUATOR_PEAKS)
+    except (KernelOptError, JobFailed) as error:
+        row["error"] = str(error)[-1000:]
     print(json.dumps(row), flush=True)
     return row
 
@@ -71,22 +74,12 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="a batch's or a run's folder")
     parser.add_argument("--kernelbench", type=Path, required=True, help="a checkout of KernelBench")
     parser.add_argument("--trials", type=int, default=5)
-    parser.add_argument(
-        "--jobs", type=int, default=1, help="problems at once; each may take 30 GB of GPU memory"
-    )
-    parser.add_argument("--judge", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--jobs", type=int, default=4, help="problems at once, as far as memory allows")
     arguments = parser.parse_args()
-    if arguments.judge:
-        model = json.loads((arguments.folder / "result.json").read_bytes())["subject"]["model"]
-        print(
-            json.dumps(
-                judge(arguments.kernelbench, Path(model), arguments.folder / "exported.py", arguments.trials)
-            )
-        )
-        return 0
-    runs = sorted(file.parent for file in arguments.folder.rglob("result.json"))
+    runs = sorted(file.parent for file in arguments.folder.absolute().rglob("result.json"))
+    checkout = arguments.kernelbench.absolute()
     with ThreadPoolExecutor(arguments.jobs) as threads:
-        rows = list(threads.map(lambda run: export_and_judge(run, arguments), runs))
+        rows = list(threads.map(lambda run: export_and_judge(run, checkout, arguments.trials), runs))
     correct = sum(row["correct"] for row in rows)
     clean = sum(row.get("static_errors") == [] for row in rows)
     print(f"{correct} of {len(rows)} pass the evaluator, and {clean} the static checker for Triton")

@@ -64,6 +64,8 @@ class MemorySettings(Record):
 class WorkerSettings(Record):
     # None takes one per core.
     count: int | None = Field(None, ge=1)
+    # What `count` may grow to for a large network.
+    most: int | None = Field(None, ge=1)
     timeout_s: float = Field(600, gt=0)
     # For a job that runs one patch alone.
     patch_timeout_s: float = Field(120, gt=0)

@@ -67,8 +67,8 @@ def capture(state: State, shop: Workshop) -> Update:
     pool.subject_bytes = 0
     try:
         captured, signature = pool.call(first_look, subject, trusted=True)
-        shop.machine, shop.card_checked = captured.machine, True
-        pool.subject_bytes = captured.peak_bytes
+        shop.fit(captured)
+        shop.card_checked = True
         # These compile beside the search. A hand-off ends the process, and would lose them, and
         # max-autotune would take every core from the search for minutes.
         beside = subject.device == "cuda" and shop.settings.llm.model != "handoff"

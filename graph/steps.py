@@ -33,8 +33,7 @@ def workshop_of(state: State) -> Workshop:
         shop.count_from(state["seconds"])
     shop.subject = shop.subjects[min(len(state["finished"]), len(shop.subjects) - 1)]
     if capture := state.get("capture"):
-        shop.machine = capture.machine
-        shop.pool.subject_bytes = capture.peak_bytes
+        shop.fit(capture)
     return shop
 
 

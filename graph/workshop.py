@@ -17,6 +17,7 @@ from kernelopt.memory.experience import Memory
 from kernelopt.records.blocks import Block
 from kernelopt.records.gates import GateResult
 from kernelopt.records.patch import PLAYBOOK, Patch
+from kernelopt.records.roles import Capture
 from kernelopt.records.subject import Machine, Subject
 from kernelopt.tools.baselines import DEFAULT, builds_on, time_baseline
 from kernelopt.tools.subject import readable
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 _MOST_THREADS = 64
+# A network of more nodes has longer compiles and more targets, and would end long after its batch.
+_NODES_PER_SHARE = 600
 _open: dict[str, "Workshop"] = {}
 
 
@@ -74,6 +77,11 @@ class Workshop:
         )
         roles.check()
         return roles
+
+    def fit(self, capture: Capture) -> None:
+        self.machine = capture.machine
+        self.pool.subject_bytes = capture.peak_bytes
+        self.pool.grow(sum(len(graph.nodes) for graph in capture.graphs) / _NODES_PER_SHARE)
 
     def _compile_check(self, patch: Patch, block: Block | None) -> GateResult:
         assert self.machine

@@ -38,7 +38,9 @@ def sharing_cores(settings: Settings, jobs: int) -> Settings:
     if settings.workers.count or jobs == 1:
         return settings
     count = max(2, round(WORKERS_PER_CORE * cores() / jobs)) if settings.device == "cuda" else 1
-    return settings.model_copy(update={"workers": settings.workers.model_copy(update={"count": count})})
+    most = settings.workers.most or (min(cores(), 5 * count // 2) if settings.device == "cuda" else None)
+    workers = settings.workers.model_copy(update={"count": count, "most": most})
+    return settings.model_copy(update={"workers": workers})
 
 
 def in_turns(problems: list[Problem]) -> list[Problem]:

@@ -191,6 +191,14 @@ class Pool:
                 # A job that `close` cut short is no bad candidate.
                 self._check_open()
 
+    def grow(self, factor: float) -> None:
+        """To `factor` times the workers that it began with, as far as `most` allows. It never shrinks."""
+        count, most = self.settings.count, self.settings.most
+        with self._lock:
+            if count and most and (more := min(most, int(factor * count)) - self.size) > 0:
+                self.size += more
+                self._slots.release(more)
+
     def _check_open(self) -> None:
         if self._closed:
             raise errors.MachineError("The workers were stopped.")

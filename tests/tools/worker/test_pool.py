@@ -271,6 +271,24 @@ def test_the_journal_has_each_try_with_its_reservation(tmp_path):
     ]
 
 
+def meet(folder: Path, name: int, count: int) -> bool:
+    (folder / str(name)).touch()
+    deadline = time.monotonic() + 60
+    while len(list(folder.iterdir())) < count and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return time.monotonic() < deadline
+
+
+def test_a_pool_grows_up_to_its_limit_and_never_shrinks(tmp_path):
+    with Pool(WorkerSettings(count=1, sandbox="off")) as fixed:
+        fixed.grow(9)
+        assert fixed.size == 1
+    with Pool(WorkerSettings(count=1, most=3, sandbox="off")) as pool, ThreadPoolExecutor(3) as threads:
+        sizes = [pool.grow(factor) or pool.size for factor in (0.5, 2.5, 1, 9)]
+        assert sizes == [1, 2, 2, 3]
+        assert all(threads.map(lambda name: pool.call(meet, tmp_path, name, 3), range(3)))
+
+
 def test_closing_stops_a_job_without_blaming_it(pool, tmp_path):
     with ThreadPoolExecutor() as threads:
         job = threads.submit(pool.call, leave_a_daemon, tmp_path / "pids", "hang")
