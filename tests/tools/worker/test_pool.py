@@ -134,6 +134,14 @@ def gone(pids):
     return not any(map(running, pids))
 
 
+@pytest.fixture(autouse=True, scope="module")
+def own_locks(tmp_path_factory):
+    """Tests that run beside these would show in the ledger, and wait for their locks and hushes."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(gpu.LOCK_FOLDER, str(tmp_path_factory.mktemp("locks")))
+        yield
+
+
 @pytest.fixture
 def pool():
     with Pool(WorkerSettings(count=2, sandbox="off", memory_gb=1.5)) as pool:
