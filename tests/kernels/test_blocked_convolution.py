@@ -6,9 +6,13 @@ from torch import nn
 from torch.nn import functional as F
 
 from kernelopt.agents.playbook.rules import standalone_convolution
-from kernelopt.records.sources import finer_variants
+from kernelopt.configs.settings import WorkerSettings
+from kernelopt.records.sources import finer_variants, variants
+from kernelopt.records.subject import Subject
 from kernelopt.runtime.patches import GraphPatch
 from kernelopt.runtime.tracing import trace_model
+from kernelopt.tools.worker import Pool, using
+from kernelopt.verification.gates import check_isolated
 from kernelopt.verification.static_rules import refusals
 
 TF32 = 2e-3
@@ -162,6 +166,19 @@ def test_finer_variants_are_as_accurate_as_float32(rig, case):
 @pytest.fixture
 def upsample(rig):
     return blocked(rig, nn.ConvTranspose2d(4, 6, 3, 2, bias=False), torch.randn(2, 4, 5, 4))
+
+
+def test_gate_2_tells_the_paired_variant_from_the_coarse_one(rig, upsample):
+    subject = Subject(model="unused", device=rig.device)
+    with Pool(WorkerSettings(count=1, sandbox="off")) as pool, using(pool):
+        coarse, paired = (
+            check_isolated(subject, each(upsample, 1)[0], None, [], [0])
+            for each in (variants, finer_variants)
+        )
+    assert (coarse.status, paired.status) == ("passed", "passed"), (coarse.reason, paired.reason)
+    assert not paired.only_as_tf32
+    # On a GPU, cuDNN may use TF32 itself.
+    assert coarse.only_as_tf32 or rig.device == "cuda"
 
 
 def test_special_values_reach_only_the_outputs_that_read_them(rig, upsample):
