@@ -191,7 +191,7 @@ def blocked(site: Site, configs: list[Config]) -> Patch:
         functions(cut, {"terms": terms, "half, exact, inward, outward": staged}, kept, call),
     ]
     if spec_of(layer.x).dtype == "float32":
-        # Twice the operands, in no more shared memory.
+        # Twice the operands take twice the shared memory, so the steps are shorter and fewer at once.
         finer = [each | {"depth": min(each["depth"], 32), "stages": 3, "paired": True} for each in configs]
         definitions.insert(0, configs_source(finer, "FINER"))
     return site.patch("blocked_convolution", "one GEMM over blocks of positions", definitions, configs)

@@ -39,6 +39,10 @@ def same(y):
     return y
 
 
+def modest(x, *weights):
+    x.mul_(0.2)
+
+
 CASES = {
     "transposed": (
         lambda: Then(torch.tanh, nn.ConvTranspose2d(6, 10, (3, 5), (2, 3), (1, 2), 1, 2, dilation=(2, 1))),
@@ -142,9 +146,6 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_what_follows_is_fused(rig, case):
-    def modest(x, *weights):
-        x.mul_(0.2)
-
     build, shape, words = CASES[case]
     patch = blocked(rig, build(), torch.randn(shape))
     assert patch.description.partition(":")[0].endswith(words)
@@ -153,9 +154,6 @@ def test_what_follows_is_fused(rig, case):
 
 @pytest.mark.parametrize("case", ["transposed", "gaps between taps", "folded average", "group norm"])
 def test_finer_variants_are_as_accurate_as_float32(rig, case):
-    def modest(x, *weights):
-        x.mul_(0.2)
-
     build, shape, _ = CASES[case]
     patch = blocked(rig, build(), torch.randn(shape))
     rig.check(finer_variants(patch, 1 if rig.device == "cpu" else 4), modest)

@@ -74,8 +74,9 @@ def stage_weights(
     reached = ((largest == 0) | (largest == largest.clamp(2.0**-40, 2.0**40))).all()
     reached &= ((finite == 0) | (finite / inward >= outward * 2.0**-14)).all()
     inward = torch.where(weight.isfinite().all() & reached, inward, math.nan)
-    halves = [half.half(), (half - half.half()).half()][: 1 + blocking.paired]
-    return torch.cat(halves, -1), exact, inward.flatten(), outward.flatten()
+    if blocking.paired:
+        half = torch.cat([half, half - half.half()], -1)
+    return half.half(), exact, inward.flatten(), outward.flatten()
 
 
 @triton.jit

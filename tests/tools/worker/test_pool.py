@@ -231,8 +231,7 @@ def test_a_hush_stops_the_other_workers_until_it_ends(pool):
     assert pool.call(pid, trusted=True) == other
 
 
-def test_a_job_that_reserves_nothing_passes_a_full_ledger(tmp_path, monkeypatch):
-    monkeypatch.setenv(gpu.LOCK_FOLDER, str(tmp_path))
+def test_a_job_that_reserves_nothing_passes_a_full_ledger():
     with (
         ThreadPoolExecutor() as threads,
         Pool(WorkerSettings(count=2, sandbox="off")) as pool,
