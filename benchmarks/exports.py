@@ -16,6 +16,7 @@ from unittest.mock import MagicMock
 from kernelopt.configs.settings import WorkerSettings
 from kernelopt.errors import KernelOptError
 from kernelopt.export.exporting import export_run
+from kernelopt.graph.batch.folder import BatchFolder
 from kernelopt.report.reading import read_result
 from kernelopt.tools import gpu
 from kernelopt.tools.capture import footprint
@@ -55,10 +56,10 @@ def judge(checkout: Path, reference: Path, exported: Path, trials: int) -> dict[
 
 
 def export_and_judge(run: Path, checkout: Path, trials: int) -> dict[str, Any]:
-    result, exported = read_result(run), run / "exported.py"
-    reference = Path(result.subject.model)
-    row: dict[str, Any] = {"run": run.name, "status": result.status, "correct": False}
+    row: dict[str, Any] = {"run": run.name, "correct": False}
     try:
+        result, exported = read_result(run), run / "exported.py"
+        row["status"], reference = result.status, Path(result.subject.model)
         export_run(run, exported, verify=False)
         with Pool(WorkerSettings(count=1, sandbox="off")) as pool:
             pool.subject_bytes, _ = pool.call(footprint, result.subject)
@@ -76,14 +77,15 @@ def main() -> int:
     parser.add_argument("--trials", type=int, default=5)
     parser.add_argument("--jobs", type=int, default=4, help="problems at once, as far as memory allows")
     arguments = parser.parse_args()
-    runs = sorted(file.parent for file in arguments.folder.absolute().rglob("result.json"))
+    batch = BatchFolder(arguments.folder)
+    runs = [batch.run_folder(problem) for problem in batch.plan().problems] if batch.exists else [batch.path]
     checkout = arguments.kernelbench.absolute()
     with ThreadPoolExecutor(arguments.jobs) as threads:
         rows = list(threads.map(lambda run: export_and_judge(run, checkout, arguments.trials), runs))
     correct = sum(row["correct"] for row in rows)
     clean = sum(row.get("static_errors") == [] for row in rows)
     print(f"{correct} of {len(rows)} pass the evaluator, and {clean} the static checker for Triton")
-    return 0 if rows and correct == len(rows) else 1
+    return 0 if correct == len(rows) else 1
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import argparse
 import functools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -22,6 +23,7 @@ from kernelopt.tools.floors import region_floor_us
 from kernelopt.tools.launches import blank
 from kernelopt.tools.machine import describe
 from kernelopt.tools.timing import isolated_us
+from kernelopt.verification.numerics import PlainAttention
 
 # Above this many bytes of inputs and result, errors are taken against eager instead of float64.
 FLOAT64_BYTES = 1 << 30
@@ -33,6 +35,9 @@ class Case:
 
     name: str
     build: Callable[[], tuple[Any, Sequence[Any]]]
+    # Of the normal values that activations are drawn from.
+    mean: float = 0.0
+    deviation: float = 1.0
 
 
 def _proposals(rule: ModuleType, case: Case) -> Iterator[tuple[Region, list[Patch], Capture]]:
@@ -60,14 +65,16 @@ def _proposals(rule: ModuleType, case: Case) -> Iterator[tuple[Region, list[Patc
         yield region, list(patches.values()), capture
 
 
-def _inputs(region: Region) -> list[torch.Tensor]:
+def _inputs(region: Region, case: Case) -> list[torch.Tensor]:
     """Values of both signs, with weights scaled by their fan-in. A batch norm's vectors stay positive."""
     inputs = [blank(spec, "cuda") for spec in region.specs]
     normalizes = any("no_training" in node.op for node in region.nodes)
     for tensor, spec in zip(inputs, region.specs, strict=True):
         positive = normalizes and spec.weight and tensor.dim() < 2
         if tensor.is_floating_point() and tensor.dim() and 0 not in spec.stride and not positive:
-            tensor.normal_(0.0, max(*spec.shape, spec.numel / spec.shape[0]) ** -0.5 if spec.weight else 1.0)
+            fan_in = max(*spec.shape, spec.numel / spec.shape[0])
+            mean, deviation = (0.0, fan_in**-0.5) if spec.weight else (case.mean, case.deviation)
+            tensor.normal_(mean, deviation)
     return inputs
 
 
@@ -76,17 +83,18 @@ def _sample(result: torch.Tensor) -> torch.Tensor:
     return result[tuple(slice(None, None, step) for step in steps)].double()
 
 
-def _measure(name: str, region: Region, patches: list[Patch], capture: Capture, compiled: bool) -> None:
-    inputs, eager = _inputs(region), reference(region)
+def _measure(case: Case, region: Region, patches: list[Patch], capture: Capture, compiled: bool) -> None:
+    inputs, eager = _inputs(region, case), reference(region)
     exact = sum(spec.nbytes for spec in (*region.specs, region.output)) <= FLOAT64_BYTES
     try:
         wide = [each.double() if exact and each.is_floating_point() else each for each in inputs]
-        truth = _sample(reference(region, dtype=torch.float64 if exact else None)(*wide))
+        with PlainAttention() if exact else nullcontext():
+            truth = _sample(reference(region, dtype=torch.float64 if exact else None)(*wide))
     except RuntimeError:
         exact, truth = False, _sample(eager(*inputs))
     wide = []
     floor, standard = region_floor_us(region, capture), "float64" if exact else "eager"
-    print(f"{name}: {patches[0].description}; floor {floor:.1f} us; errors against {standard}")
+    print(f"{case.name}: {patches[0].description}; floor {floor:.1f} us; errors against {standard}")
 
     def row(label: str, call: Callable[..., torch.Tensor], args: Sequence[torch.Tensor]) -> None:
         error = (_sample(call(*args)) - truth).abs().max() / truth.abs().max()
@@ -122,5 +130,5 @@ def main(rule: ModuleType, cases: Sequence[Case]) -> None:
         for case in cases:
             if not arguments.only or any(text in case.name for text in arguments.only):
                 for region, patches, capture in _proposals(rule, case):
-                    measure(case.name, region, patches, capture)
+                    measure(case, region, patches, capture)
                 torch.cuda.empty_cache()

@@ -29,7 +29,11 @@ def autotuned(
 ) -> list[Candidate]:
     """New candidates that clearly beat their parent. The mode has just filled Inductor's caches."""
     settings = shop.settings
-    if shop.out_of_time() or not dispatch.is_allowed(dispatch.OPTIONS, settings):
+    if (
+        shop.out_of_time()
+        or settings.keep_vendor_calls
+        or not dispatch.is_allowed(dispatch.OPTIONS, settings)
+    ):
         return []
     brief = Brief(subject=shop.subject, capture=state["capture"], round=state["round"])
     bench, tuning = Bench(shop, brief, state["candidates"]), dispatch.autotuning_patches(brief)

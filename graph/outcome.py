@@ -56,6 +56,7 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
         subject=subject,
         machine=machine,
         baselines_ms=times,
+        failed_modes=state.get("failed_modes", {}),
         best_mode=best_mode,
         recommended=None if gained and optimized_ms < times[fastest] else fastest,
         gain_by_kind=gain_by_kind(gained, patches) if gained else {},

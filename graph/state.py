@@ -74,6 +74,7 @@ class State(TypedDict):
     forgiven: int
 
     baselines_ms: dict[str, float]
+    failed_modes: dict[str, str]
     finalists: list[list[Patch]]
     verdicts: list[Verdict]
     result: RunResult

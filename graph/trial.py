@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 
 from kernelopt.agents.playbook import dispatch
+from kernelopt.agents.vendor_ops import lets_inductor_replace
 from kernelopt.graph.beam import candidate_id, merged
 from kernelopt.graph.workshop import Workshop, side_by_side
 from kernelopt.records.gates import GateResult
@@ -202,7 +203,12 @@ class Bench:
             return GateResult.of(
                 1, "failed", f"It replaces {patch.replaces_vendor[0]}, and vendor calls must stay."
             )
-        return check_static(self.shop.subject, patch, target.block, self.brief.capture.machine)
+        gate = check_static(self.shop.subject, patch, target.block, self.brief.capture.machine)
+        if gate.status == "passed" and self.shop.settings.keep_vendor_calls and lets_inductor_replace(patch):
+            return GateResult.of(
+                1, "failed", "Its options let Inductor replace vendor calls, which must stay."
+            )
+        return gate
 
     def _ranked(self, target: Target, patches: list[Patch]) -> tuple[list[Patch], list[VariantTime]]:
         """The variants that beat the original, fastest first, and every variant's time."""

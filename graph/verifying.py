@@ -38,10 +38,12 @@ def baselines(state: State, shop: Workshop) -> Update:
     every = modes_for(shop.subject.device, shop.settings.max_autotune, state["capture"].has_weights)
     modes = [mode for mode in every if mode != DEFAULT]
     shop.say(f"Timing torch.compile's other modes: {', '.join(modes) or 'none differs'}")
+    failed: dict[str, str] = {}
     for mode, timing in [(mode, shop.baseline(mode)) for mode in modes]:
         try:
             times[mode] = timing.result()
         except JobFailed as failure:
+            failed[mode] = failure.cause
             notes.append(
                 f"torch.compile's {mode} mode failed ({failure.cause}), so it is no baseline: "
                 f"{failure.message[:200]}"
@@ -58,6 +60,7 @@ def baselines(state: State, shop: Workshop) -> Update:
         "candidates": candidates,
         "playbook_best": state["playbook_best"] and best_of(playbook).id,
         "baselines_ms": times,
+        "failed_modes": failed,
         "finalists": first_finalists(candidates, baseline.latency_ms, shop.settings.gates.min_speedup),
         "notes": notes,
     }

@@ -1,19 +1,11 @@
 """Which of a region's vendor calls a patch's source no longer makes. In doubt, a call counts as replaced."""
 
 import ast
-import re
 from collections import Counter
 from functools import cache
 
+from kernelopt.agents.vendor_ops import vendor_family
 from kernelopt.records.aten import Region
-
-_FAMILIES = {
-    "convolution": r"_?convolution|conv(_transpose)?[123]d|(cudnn|miopen|mkldnn)_convolution\w*",
-    "matmul": r"_?(mm|addmm|bmm|baddbmm|addbmm|mv|addmv|matmul|linear|einsum)"
-    r"|_(addmm_activation|scaled_mm|int_mm)",
-    "attention": r"_?scaled_dot_product\w*|_native_multi_head_attention|_transformer_encoder_layer_fwd",
-    "recurrent": r"_cudnn_rnn|mkldnn_rnn_layer|lstm|gru|rnn_(tanh|relu)",
-}
 
 
 def replaced_vendor_calls(region: Region, source: str) -> list[str]:
@@ -24,16 +16,12 @@ def replaced_vendor_calls(region: Region, source: str) -> list[str]:
         made = Counter()
     replaced = []
     for node in region.nodes:
-        family = _family(node.op.split(".")[1]) if "." in node.op else None
+        family = vendor_family(node.op.split(".")[1]) if "." in node.op else None
         if family and made[family] > 0:
             made[family] -= 1
         elif family:
             replaced.append(node.op)
     return replaced
-
-
-def _family(name: str) -> str | None:
-    return next((family for family, names in _FAMILIES.items() if re.fullmatch(names, name)), None)
 
 
 def _certain_calls(module: ast.Module) -> Counter[str]:
@@ -78,7 +66,9 @@ def _certain_calls(module: ast.Module) -> Counter[str]:
             calls += of_function(node.func.id)
         elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             # The op's name is last, or last but an overload: torch.ops.aten.mm.default.
-            calls.update({_family(name) or "" for name in ast.unparse(node.func).split(".")[-2:]} - {""})
+            calls.update(
+                {vendor_family(name) or "" for name in ast.unparse(node.func).split(".")[-2:]} - {""}
+            )
         return calls
 
     return Counter(of_function("forward"))

@@ -44,6 +44,15 @@ class Score(Record):
     versions: dict[str, str] = {}
     # Every baseline that has been timed for it.
     modes: list[str] = []
+    # Those that could not be, each with the cause.
+    failed_modes: dict[str, str] = {}
+    # The best mode's time was taken alone, since it could not be taken beside the bundle.
+    unpaired: bool = False
+
+    @property
+    def lacks_autotuning(self) -> bool:
+        timed, failed = (any("max-autotune" in mode for mode in of) for of in (self.modes, self.failed_modes))
+        return failed or not timed
 
 
 def write_record(path: Path, record: Record) -> None:

@@ -72,8 +72,7 @@ class Batch:
                 del self.scores[problem.slug]
 
     def _lacks_best_modes(self, score: Score) -> bool:
-        timed = score.result.latency_ms.compile is not None
-        return self.best_modes and timed and not any("max-autotune" in mode for mode in score.modes)
+        return self.best_modes and score.result.latency_ms.compile is not None and score.lacks_autotuning
 
     def open_problems(self) -> list[Problem]:
         def is_open(score: Score | None) -> bool:

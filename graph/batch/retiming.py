@@ -10,7 +10,7 @@ from kernelopt.graph.workshop import side_by_side
 from kernelopt.records.gates import Submission
 from kernelopt.records.subject import Subject
 from kernelopt.tools.baselines import DEFAULT, EAGER, modes_for, time_baseline
-from kernelopt.tools.capture import footprint
+from kernelopt.tools.capture import card_here, footprint
 from kernelopt.tools.subject import readable, subject_of
 from kernelopt.tools.worker import JobFailed, Pool, using
 from kernelopt.tools.worker.ledger import is_large
@@ -21,18 +21,20 @@ from kernelopt.verification.performance import speedup_over
 CLOSE = 1.1
 
 
-def _timed_alone(pool: Pool, subject: Subject, modes: list[str]) -> dict[str, float]:
-    def one(mode: str) -> float | None:
+def _timed_alone(pool: Pool, subject: Subject, modes: list[str]) -> dict[str, float | str]:
+    """Each mode's time, or the cause of its failure."""
+
+    def one(mode: str) -> float | str:
         try:
             return pool.call(
                 time_baseline, subject, mode, timeout_s=6 * pool.settings.timeout_s, trusted=True
             )
-        except JobFailed:
-            return None
+        except JobFailed as failure:
+            return failure.cause
 
     # Side by side, a large model's modes would queue for the card, only to time the same templates twice.
     times = map(one, modes) if is_large(2 * pool.subject_bytes) else side_by_side(one, modes)
-    return {mode: ms for mode, ms in zip(modes, times, strict=True) if ms}
+    return dict(zip(modes, times, strict=True))
 
 
 def with_baselines(score: Score, settings: Settings) -> Score:
@@ -42,11 +44,19 @@ def with_baselines(score: Score, settings: Settings) -> Score:
         settings.workers if subject.device == "cuda" else settings.workers.model_copy(update={"count": 1})
     )
     with Pool(workers, readable=[bundle, *readable(subject)]) as pool, using(pool):
-        weights = True
+        weights, card, unpaired = True, None, set()
         with suppress(JobFailed):
+            if subject.device == "cuda" and score.modes:
+                card = pool.call(card_here, subject.device, trusted=True)
             pool.subject_bytes, weights = pool.call(footprint, subject, trusted=True)
         every = (EAGER, *modes_for(subject.device, settings.max_autotune, weights))
-        times = _timed_alone(pool, subject, [mode for mode in every if mode not in score.modes])
+        lacking = [mode for mode in every if mode not in score.modes]
+        if card and card != result.device:
+            cause = f"it ran on {result.device}, and this is {card}"
+            return score.model_copy(update={"failed_modes": dict.fromkeys(lacking, cause)})
+        outcomes = _timed_alone(pool, subject, lacking)
+        times = {mode: ms for mode, ms in outcomes.items() if not isinstance(ms, str)}
+        failed = {mode: cause for mode, cause in outcomes.items() if isinstance(cause, str)}
         known = result.latency_ms
         default_ms = known.compile or times.get(DEFAULT)
         if default_ms is None:
@@ -60,6 +70,7 @@ def with_baselines(score: Score, settings: Settings) -> Score:
             if result.status == "optimized" and known.optimized:
                 paired = speedup_over(Submission(subject=subject, bundle=str(bundle)), rival)
                 best[rival] = known.optimized * paired if paired else times[rival]
+                unpaired |= set() if paired else {rival}
     best_mode = min(best, key=best.__getitem__)
     latency = known.model_copy(
         update={
@@ -71,5 +82,10 @@ def with_baselines(score: Score, settings: Settings) -> Score:
     )
     changes = {"latency_ms": latency, "best_mode": best_mode, "over": speedups(result.speedup, latency)}
     return score.model_copy(
-        update={"result": result.model_copy(update=changes), "modes": [*score.modes, *times]}
+        update={
+            "result": result.model_copy(update=changes),
+            "modes": [*score.modes, *times],
+            "failed_modes": failed,
+            "unpaired": best_mode in unpaired or (score.unpaired and best_mode == result.best_mode),
+        }
     )

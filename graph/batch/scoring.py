@@ -58,7 +58,9 @@ def score_run(problem: Problem, run: RunResult) -> Score:
     copied = ("latency_ms", "best_mode", "proves_nothing", "failures_per_gate", "usage", "seconds", "device")
     fields |= {name: getattr(run, name) for name in copied}
     result = unscored(problem, run.status, run.error).model_copy(update=fields)
-    return Score(result=result, versions=run.versions, modes=list(run.baselines_ms))
+    return Score(
+        result=result, versions=run.versions, modes=list(run.baselines_ms), failed_modes=run.failed_modes
+    )
 
 
 def _geomeans(results: Sequence[ProblemResult]) -> Speedups:
@@ -98,14 +100,26 @@ def total_usage(usages: Sequence[Usage]) -> Usage:
     )
 
 
-def _notes(results: Sequence[ProblemResult], scores: Iterable[Score], devices: list[str]) -> Iterable[str]:
+def _baseline_notes(plan: Plan, scores: Sequence[Score]) -> Iterable[str]:
+    timed = [score for score in scores if score.modes]
+    tuned = sum(any("max-autotune" in mode for mode in (*s.modes, *s.failed_modes)) for s in timed)
+    if plain := len(timed) - tuned:
+        yield f"For {plain} of the problems the best mode leaves out max-autotune. `--best-modes` adds it."
+    if tuned and not plan.settings.max_autotune:
+        yield f"For {tuned} of the problems `--best-modes` added max-autotune after the search."
+    for score in scores:
+        if failed := ", ".join(f"{mode} ({cause})" for mode, cause in score.failed_modes.items()):
+            yield f"The best mode of {score.result.label} leaves out what could not be timed: {failed}."
+    if unpaired := [score.result.label for score in scores if score.unpaired]:
+        yield f"The best mode of {', '.join(unpaired)} could be timed only alone, not beside the bundle."
+
+
+def _notes(results: Sequence[ProblemResult], devices: list[str]) -> Iterable[str]:
     ended = [result for result in results if result.status != "pending"]
     if len(ended) < len(results):
         yield f"{len(results) - len(ended)} of {len(results)} problems have not ended, and are in no mean."
     if untimed := [result.label for result in ended if result.latency_ms.compile is None]:
         yield f"No baseline could be timed for {', '.join(untimed)}, so they count 1.00 against all three."
-    if plain := sum(bool(s.modes) and not any("max-autotune" in mode for mode in s.modes) for s in scores):
-        yield f"For {plain} of the problems the best mode leaves out max-autotune. `--best-modes` adds it."
     if coarse := [result.label for result in ended if (result.error_ratio or 0) > NOTABLE_ERROR_RATIO]:
         yield (
             f"The error of {', '.join(coarse)} is within gate 3's allowance, but over {NOTABLE_ERROR_RATIO} "
@@ -124,6 +138,7 @@ def summarize(plan: Plan, scores: Mapping[str, Score]) -> BatchSummary:
         for problem in plan.problems
     ]
     overall = scores_of(results)
+    ranked = [scores[problem.slug] for problem in plan.problems if problem.slug in scores]
     levels = sorted({result.level for result in results if result.level is not None})
     devices = sorted({result.device for result in results if result.device})
     versions = sorted({pair for score in scores.values() for pair in score.versions.items()})
@@ -144,7 +159,7 @@ def summarize(plan: Plan, scores: Mapping[str, Score]) -> BatchSummary:
         devices=devices,
         versions={name: ", ".join(value for key, value in versions if key == name) for name, _ in versions},
         seconds=plan.seconds,
-        notes=list(_notes(results, scores.values(), devices)),
+        notes=[*_notes(results, devices), *_baseline_notes(plan, ranked)],
     )
 
 

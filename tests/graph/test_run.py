@@ -258,6 +258,8 @@ def test_the_best_candidate_is_timed_with_autotuning_when_that_mode_would_beat_i
         state = {"capture": shop.pool.call(first_look, shop.subject)[0], "round": 1, "candidates": [best]}
         (child,) = autotuned(state, shop, [best], {"default": 2e3, "max-autotune": 900})
         *kept, tuning = child.patches
+        shop.settings = shop.settings.model_copy(update={"keep_vendor_calls": True})
+        assert not autotuned(state, shop, [best], {"default": 2e3, "max-autotune": 900})
         assert gates.check_static(shop.subject, tuning, None, state["capture"].machine).status == "passed"
     assert (child.parent, kept) == ("best", best.patches)
     assert '"max_autotune": True' in tuning.source

@@ -247,3 +247,22 @@ def test_a_variant_as_accurate_as_the_original_wins_over_a_faster_one(
     bench = trial.Bench(shop, SimpleNamespace(capture=CAPTURE), [])
     choice = bench._choose(SimpleNamespace(kind="graph", block=None), [draft], candidate("baseline", 1.0))
     assert took(choice.patch) == chosen_us
+
+
+@pytest.mark.parametrize(
+    ("options", "keep", "status"),
+    [
+        ({"max_autotune": True}, True, "failed"),
+        ({"coordinate_descent_tuning": True}, True, "failed"),
+        ({"max_autotune": False}, True, "passed"),
+        ({"max_autotune": True}, False, "passed"),
+    ],
+)
+def test_inductor_may_not_replace_vendor_calls_that_must_stay(monkeypatch, options, keep, status):
+    monkeypatch.setattr(trial, "check_static", lambda *_: GateResult.of(1, "passed", ""))
+    shop = SimpleNamespace(settings=Settings(keep_vendor_calls=keep), subject=None, out_of_time=lambda: False)
+    patch = Patch(
+        kind="dispatch", fingerprint="f", source=f"INDUCTOR = {options}", description="", family="f"
+    )
+    bench = trial.Bench(shop, SimpleNamespace(capture=CAPTURE), [])
+    assert bench._static(patch, SimpleNamespace(block=None)).status == status

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kernelopt.agents.playbook.proposal import graph_patch, parameters, spec_of
+from kernelopt.agents.vendor_ops import vendor_family
 from kernelopt.records.aten import CONSTANT, GETITEM, INPUT, GraphIndex, Node
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief
@@ -55,7 +56,7 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
         cut = index.cut(node.name for node in nodes)
         if not cut.region.inputs or not all(spec_of(node).weight for node in cut.region.inputs):
             continue
-        vendor = [node for node in nodes if _name(node) in ("mm", "addmm", "bmm", "convolution")]
+        vendor = [node for node in nodes if vendor_family(_name(node))]
         if vendor and brief.keep_vendor_calls:
             continue
         lines = [node.line().partition("  #")[0] for node in cut.region.nodes]

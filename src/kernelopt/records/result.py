@@ -69,6 +69,8 @@ class RunResult(Record):
     # Every baseline that was measured, and the best of torch.compile's modes among them.
     baselines_ms: dict[str, float] = {}
     best_mode: str | None = None
+    # The modes that are no baseline, each with the cause.
+    failed_modes: dict[str, str] = {}
     # The baseline to use instead, when the result is not faster than all three.
     recommended: str | None = None
     # Factors whose product is the speedup.

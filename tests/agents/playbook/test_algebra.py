@@ -118,3 +118,13 @@ def test_a_table_of_positions_is_left_to_inductor():
 
 def test_a_result_that_ignores_the_input_is_never_made_a_constant():
     assert not proposed(constants, After(lambda own, y: (y, own.shift.exp())), (5, 7))
+
+
+@pytest.mark.parametrize(
+    "call", [F.scaled_dot_product_attention, lambda q, k, v: torch.baddbmm(q[0], k[0], v[0])]
+)
+def test_a_vendor_call_on_weights_alone_is_declared_and_can_be_kept(call):
+    model = After(lambda own, y: y + call(*[own.linear.weight[None, None, :7]] * 3).sum())
+    (patch,) = proposed(constants, model, (5, 7))
+    assert len(patch.replaces_vendor) == 1
+    assert not proposed(constants, model, (5, 7), keep_vendor_calls=True)

@@ -4,9 +4,9 @@ import pytest
 
 from kernelopt.configs.settings import Settings
 from kernelopt.graph.batch import retiming
-from kernelopt.graph.batch.folder import Score
+from kernelopt.graph.batch.folder import Plan, Score
 from kernelopt.graph.batch.problems import find_problems
-from kernelopt.graph.batch.scoring import unscored
+from kernelopt.graph.batch.scoring import summarize, unscored
 from kernelopt.records.result import Latencies
 
 
@@ -62,3 +62,59 @@ def test_a_mode_that_is_slower_in_pairs_hides_no_other(problem, monkeypatch, fir
     later = retiming.with_baselines(Score(result=won), settings_for(problem))
     assert later.result.over.compile_best == pytest.approx(over_best)
     assert [call.args[1] for call in paired.call_args_list] == list(alone)[:asked]
+
+
+def quick_win(problem, **more):
+    times = Latencies(eager=10, compile=8, compile_best=6, optimized=2)
+    won = unscored(problem, "optimized").model_copy(update={"speedup": 4, "latency_ms": times, **more})
+    return Score(result=won, modes=["eager", "default", "default+freezing"])
+
+
+def notes_of(problem, score):
+    plan = Plan(settings=Settings(max_autotune=False), problems=[problem], memory="")
+    return " ".join(summarize(plan, {problem.slug: score}).notes)
+
+
+def test_a_mode_that_fails_is_named_and_tried_again(problem, monkeypatch):
+    outcomes = [{"max-autotune": 20.0, "max-autotune+freezing": "timeout"}, {"max-autotune+freezing": 30.0}]
+    alone = mock.Mock(side_effect=outcomes)
+    monkeypatch.setattr(retiming.Pool, "call", lambda *_, **__: (0, True))
+    monkeypatch.setattr(retiming, "_timed_alone", alone)
+    first = retiming.with_baselines(quick_win(problem), settings_for(problem))
+    assert first.lacks_autotuning
+    assert "max-autotune+freezing (timeout)" in notes_of(problem, first)
+    second = retiming.with_baselines(first, settings_for(problem))
+    assert alone.call_args.args[2] == ["max-autotune+freezing"]
+    assert not second.lacks_autotuning
+    assert (
+        notes_of(problem, second)
+        == "For 1 of the problems `--best-modes` added max-autotune after the search."
+    )
+
+
+@pytest.mark.parametrize(("paired", "noted"), [(None, True), (2.5, False)])
+def test_a_best_mode_that_could_not_be_paired_is_named(problem, monkeypatch, paired, noted):
+    monkeypatch.setattr(retiming.Pool, "call", lambda *_, **__: (0, True))
+    monkeypatch.setattr(retiming, "_timed_alone", lambda *_: {"max-autotune": 5.0})
+    monkeypatch.setattr(retiming, "speedup_over", lambda *_: paired)
+    later = retiming.with_baselines(quick_win(problem), settings_for(problem))
+    assert later.result.over.compile_best == 2.5
+    assert ("only alone" in notes_of(problem, later)) is noted
+
+
+@pytest.mark.parametrize(("here", "over_best"), [("H100", 2.5), ("H200", None)])
+def test_times_from_two_cards_are_never_compared(problem, monkeypatch, here, over_best):
+    subject = retiming.subject_of(settings_for(problem)).model_copy(update={"device": "cuda"})
+    monkeypatch.setattr(retiming, "subject_of", lambda _: subject)
+    monkeypatch.setattr(
+        retiming.Pool, "call", lambda _, job, *__, **___: here if job is retiming.card_here else (0, True)
+    )
+    monkeypatch.setattr(retiming, "_timed_alone", lambda *_: {"max-autotune": 5.0})
+    monkeypatch.setattr(retiming, "speedup_over", lambda *_: 2.5)
+    score = quick_win(problem, device="H100")
+    later = retiming.with_baselines(score, settings_for(problem))
+    if over_best:
+        assert later.result.over.compile_best == over_best
+    else:
+        assert later.result == score.result
+        assert "it ran on H100, and this is H200" in notes_of(problem, later)

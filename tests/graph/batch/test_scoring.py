@@ -57,3 +57,18 @@ def test_the_published_means_follow_from_their_problems():
         assert (
             f"**{scores.geomean.compile:.2f}×**" in (PUBLISHED.parents[2] / "docs/benchmarks.md").read_text()
         )
+
+
+def test_a_mode_that_failed_in_a_run_is_named_in_the_summary(write_models):
+    (problem,) = find_problems(write_models("1_relu.py"))
+    run = RunResult(
+        status="unchanged",
+        device="cpu",
+        subject=Subject(model="m", device="cpu"),
+        baselines_ms={"default": 1.0, "max-autotune": 1.0},
+        failed_modes={"default+freezing": "error"},
+    )
+    plan = Plan(settings=Settings(), problems=[problem], memory="")
+    assert summarize(plan, {problem.slug: score_run(problem, run)}).notes[-1] == (
+        "The best mode of 1 leaves out what could not be timed: default+freezing (error)."
+    )
