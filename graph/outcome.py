@@ -14,7 +14,7 @@ from kernelopt.records.subject import Subject
 from kernelopt.tools.baselines import DEFAULT, EAGER
 
 _OPTIMIZED = "optimized"
-_DISTURBED = 1.25
+_DISTURBED, _SLOWED = 1.25, 1.15
 
 
 def released(state: State) -> list[Patch]:
@@ -37,6 +37,7 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
     originals = {block.fingerprint: block.code for candidate in candidates for block in candidate.blocks}
     judged = [*(one.gates for one in state["attempts"]), *(one.gates for one in state["verdicts"])]
     failed = [gate for gates in judged for gate in gates if gate.status == "failed"]
+    cautious = slowed_baseline(candidates[0].latency_ms, gained)
     return RunResult(
         status="optimized" if patches else "unchanged",
         device=machine.name,
@@ -46,6 +47,7 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
         ),
         speedup=gained.speedup[DEFAULT] if gained else 1.0,
         speedup_low=gained.speedup_low[DEFAULT] if gained else 1.0,
+        speedup_cautious=cautious,
         gates=verdict.gates
         if verdict
         else [
@@ -64,7 +66,7 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
         proves_nothing=list(
             dict.fromkeys(reason for one in state["verdicts"] for reason in one.proves_nothing)
         ),
-        notes=[*state["notes"], *_rejections(state), *disturbance(winner, gained)],
+        notes=[*state["notes"], *_rejections(state), *disturbance(winner, gained), *_overstatement(cautious)],
         failures_per_gate=dict(Counter(gate.index for gate in failed)),
         blocks=candidates[0].blocks,
         kernels_before=candidates[0].metrics,
@@ -91,6 +93,21 @@ def disturbance(searched: Candidate | None, speed: Speed | None) -> list[str]:
         f"The search timed this result at {searched.latency_ms:.3f} ms. Gate 4 timed it far slower, as "
         "happens when other work shares the device. Its figures may understate the speedup."
     ]
+
+
+def slowed_baseline(searched_ms: float, speed: Speed | None) -> float | None:
+    """The speedup over the search's time for the default, where gate 4's was far above that."""
+    if speed is None or speed.latency_ms[DEFAULT] < _SLOWED * searched_ms:
+        return None
+    return searched_ms / speed.latency_ms[_OPTIMIZED]
+
+
+def _overstatement(cautious: float | None) -> list[str]:
+    note = (
+        "Gate 4 timed default torch.compile far slower than the search did, as happens to a call of many "
+        "launches when the cores are busy. Over the search's time the speedup is {:.2f}×."
+    )
+    return [note.format(cautious)] if cautious else []
 
 
 def coarser_than_the_original(shapes: Sequence[ShapeResult]) -> list[str]:

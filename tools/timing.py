@@ -108,13 +108,13 @@ class Sample(Record):
 
 
 def _lead_ins(estimates: Mapping[str, float]) -> dict[str, int]:
-    """Untimed calls that warm the host's caches after another model's call, which only a long one ignores.
+    """Untimed calls that warm the host's caches after another model's call.
 
-    Calls of like speed must get the same number, or the number would decide between them.
+    A long call needs one too, since it may consist of launches. Calls of like speed must get the same number,
+    or the number would decide between them.
     """
-    fastest = min(estimates.values())
-    common = 2 if fastest < SHORT_CALL_MS else int(fastest < LONG_CALL_MS)
-    return {label: common * (ms < max(LONG_CALL_MS, 2 * fastest)) for label, ms in estimates.items()}
+    short = min(estimates.values()) < SHORT_CALL_MS
+    return {label: 2 if short and ms < LONG_CALL_MS else 1 for label, ms in estimates.items()}
 
 
 def interleaved(

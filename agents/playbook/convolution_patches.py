@@ -64,21 +64,28 @@ class Site:
         return [self.epilogue.source(), functions(self.cut, prepared, kept, call)]
 
 
+def _finer(site: Site, configs: list[Config]) -> list[str]:
+    """Twice the operands take twice the shared memory, so the steps are shorter and fewer at once."""
+    finer = [each | {"depth": min(each["depth"], 32), "stages": 3, "paired": True} for each in configs]
+    return [configs_source(finer, "FINER")] if spec_of(site.layer.x).dtype == "float32" else []
+
+
 def gathered(site: Site, configs: list[Config], in_place: bool) -> Patch:
     """The implicit GEMM. `in_place` reads the model's own weights, and keeps no second copy of them."""
     layer, cut, options = site.layer, site.cut, ""
     terms = layer.terms(cut)
-    prepared = {
-        "weight": f"{site.weight}.flatten(1)" if in_place else f"packed({site.weight})",
-        "terms": terms,
-    }
+
+    def packed(weight: str, scales: str | None = None) -> str:
+        return f"packed({f'scaled({weight}, {scales})' if scales else weight}, Tile(**CONFIG))"
+
+    prepared = {"weight": f"{site.weight}.flatten(1)" if in_place else packed(site.weight), "terms": terms}
     if in_place:
         options = ", is_packed=False"
     if other := site.shortcut:
         weight, others = cut.names[other.weight.name], other.terms(cut)
         prepared = {
-            "weight": f"packed(scaled({site.weight}, {terms}))" if terms else f"packed({site.weight})",
-            "second": f"packed(scaled({weight}, {others}))" if others else f"packed({weight})",
+            "weight": packed(site.weight, terms),
+            "second": packed(weight, others),
             "terms": (terms or others) and f"shifts({', '.join(filter(None, [terms, others]))})",
         }
         options = f", shortcut=({cut.names[other.x.name]}, second, {other.geometry()})"
@@ -89,7 +96,8 @@ def gathered(site: Site, configs: list[Config], in_place: bool) -> Patch:
     )
     prepared["counters"] = f"tickets({site.weight})"
     call = f"geometry = {layer.geometry()}\n{call}"
-    return site.patch("convolution", "one implicit GEMM", site.pointwise(prepared, call), configs)
+    definitions = [*_finer(site, configs), *site.pointwise(prepared, call)]
+    return site.patch("convolution", "one implicit GEMM", definitions, configs)
 
 
 def depthwise(site: Site, configs: list[Config]) -> Patch:
@@ -186,14 +194,11 @@ def blocked(site: Site, configs: list[Config]) -> Patch:
     )
     staged = f"stage_weights({site.weight}, {terms and 'terms[0]'}, AXES, {layer.groups}, Blocking(**CONFIG))"
     definitions = [
+        *_finer(site, configs),
         "AXES = (\n" + "".join(f"    {axis},\n" for axis in axes_of(layer, after)) + ")",
         *(each.source(f"epilogue{at}") for at, each in epilogues.items()),
         functions(cut, {"terms": terms, "half, exact, inward, outward": staged}, kept, call),
     ]
-    if spec_of(layer.x).dtype == "float32":
-        # Twice the operands take twice the shared memory, so the steps are shorter and fewer at once.
-        finer = [each | {"depth": min(each["depth"], 32), "stages": 3, "paired": True} for each in configs]
-        definitions.insert(0, configs_source(finer, "FINER"))
     return site.patch("blocked_convolution", "one GEMM over blocks of positions", definitions, configs)
 
 

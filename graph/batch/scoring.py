@@ -48,6 +48,7 @@ def score_run(problem: Problem, run: RunResult) -> Score:
     fields = {
         "speedup": speedup,
         "speedup_low": run.speedup_low if won else 1.0,
+        "speedup_cautious": run.speedup_cautious if won else None,
         "over": speedups(speedup, run.latency_ms),
         "gain_by_kind": run.gain_by_kind if won else {},
         "error_ratio": next((gate.error_ratio for gate in run.gates if won and gate.index == 3), None),
@@ -125,6 +126,12 @@ def _notes(results: Sequence[ProblemResult], devices: list[str]) -> Iterable[str
             f"The error of {', '.join(coarse)} is within gate 3's allowance, but over {NOTABLE_ERROR_RATIO} "
             "times the original's. Their reports have the figures."
         )
+    if slowed := [result.label for result in ended if result.speedup_cautious]:
+        mean = statistics.geometric_mean(result.speedup_cautious or result.speedup for result in ended)
+        yield (
+            f"Gate 4 timed default torch.compile far slower than the search did for {', '.join(slowed)}. "
+            f"Over the search's times for those, the mean of all problems is {mean:.2f}×."
+        )
     for index in sorted({index for result in ended for index in result.skipped_gates}):
         unjudged = [result.label for result in ended if index in result.skipped_gates]
         yield f"Gate {index} was skipped for {', '.join(unjudged)}. Their reports say why."
@@ -177,6 +184,7 @@ def _row(result: ProblemResult) -> dict[str, object]:
     ratios = {
         "speedup": result.speedup,
         "speedup_low": result.speedup_low,
+        "speedup_cautious": result.speedup_cautious,
         "speedup_over_eager": result.over.eager,
         "speedup_over_best_mode": result.over.compile_best,
         **{f"gain_{kind}": result.gain_by_kind.get(kind, 1.0) for kind in PATCH_KINDS},

@@ -10,7 +10,7 @@ from kernelopt.graph import meltdown, searching, trial
 from kernelopt.graph.autotuned import is_promising
 from kernelopt.graph.beam import beam, best_of, candidate_id, combinations, doubted, merged
 from kernelopt.graph.build import graph
-from kernelopt.graph.outcome import disturbance, gain_by_kind
+from kernelopt.graph.outcome import disturbance, gain_by_kind, slowed_baseline
 from kernelopt.graph.verifying import first_finalists, next_finalists
 from kernelopt.records.aten import AtenGraph, GraphIndex, Node, TensorSpec
 from kernelopt.records.gates import GateResult, Speed, Verdict
@@ -202,6 +202,11 @@ def test_a_disturbed_gate_4_is_pointed_out():
     searched = candidate("winner", 0.38)
     assert disturbance(searched, Speed(latency_ms={"optimized": 0.40})) == []
     assert "0.380 ms" in disturbance(searched, Speed(latency_ms={"optimized": 0.86}))[0]
+
+
+@pytest.mark.parametrize(("default_ms", "cautious"), [(13.0, 2.5), (5.5, None), (4.0, None)])
+def test_a_baseline_that_gate_4_timed_far_slower_gets_a_cautious_speedup(default_ms, cautious):
+    assert slowed_baseline(5.0, Speed(latency_ms={"optimized": 2.0, "default": default_ms})) == cautious
 
 
 def test_the_drawing_shows_the_roles_the_meltdown_edge_and_the_gates():

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from kernelopt.agents.playbook.rules import fused_convolution, standalone_convolution
+from kernelopt.records.sources import finer_variants
 from kernelopt.verification.static_rules import refusals
 
 TF32 = 1.5e-3
@@ -56,6 +57,23 @@ def test_a_residual_block_takes_one_kernel_for_each_layer(rig, batch):
 def test_any_geometry_in_the_callers_layout(rig, layer, shape):
     model = nn.Sequential(layer(), nn.SiLU())
     rig.check(gemms(rig.patches(standalone_convolution, model, torch.randn(shape))), tolerance=TF32, limit=1)
+
+
+@pytest.mark.parametrize(
+    ("rule", "model", "channels"),
+    [
+        (standalone_convolution, lambda: nn.Conv2d(3, 24, 4, 4), 3),
+        (standalone_convolution, lambda: nn.Conv2d(64, 4, 1), 64),
+        (fused_convolution, Block, 8),
+    ],
+    ids=["patches", "weights in place", "shortcut"],
+)
+def test_finer_variants_are_as_accurate_as_float32(rig, rule, model, channels):
+    patches = gemms(rig.patches(rule, model(), torch.randn(2, channels, 8, 8)))
+    layers = [patch for patch in patches if "linear layer" not in patch.description]
+    rig.check([finer_variants(patch, 1)[0] for patch in layers])
+    with pytest.raises(AssertionError, match="not close"):
+        rig.check(layers, limit=1)
 
 
 def deep_layer(rig, dtype=torch.float32):

@@ -99,6 +99,12 @@ def test_calls_of_like_speed_are_warmed_alike(clock, ms):
     assert samples[0].calls == samples[1].calls
 
 
+@pytest.mark.parametrize("fast_ms", [0.1, 2, 50])
+def test_a_slow_baseline_is_never_timed_cold(clock, fast_ms):
+    samples = timing.interleaved({"result": clock.call(fast_ms), "default": clock.call(60)}, "cpu", rounds=1)
+    assert min(sample.calls for sample in samples) >= 2
+
+
 def test_slow_marks_count_against_the_budget(clock):
     samples = timing.interleaved({"a": clock.call(0.05)}, "cpu", budget_s=1, mark=clock.call(25, 25))
     assert len(samples) == 20

@@ -32,12 +32,15 @@ class Tile(NamedTuple):
     warps: int = 4
     stages: int = 2
     split: int = 1
+    # Three TF32 products in place of one, for float32's accuracy.
+    paired: bool = False
 
 
-def packed(weight: torch.Tensor) -> torch.Tensor:
-    """A row of taps by channels for each output channel, padded to whole vectors and rounded to TF32."""
+def packed(weight: torch.Tensor, tile: Tile) -> torch.Tensor:
+    """A row of taps by channels for each output channel, padded to whole vectors and rounded for the tile."""
     rows = weight.movedim(1, -1).flatten(1)
-    return rounded(torch.nn.functional.pad(rows, (0, -rows.shape[1] % 8)).contiguous())
+    rows = torch.nn.functional.pad(rows, (0, -rows.shape[1] % 8)).contiguous()
+    return rows if tile.paired else rounded(rows)
 
 
 @triton.jit
@@ -146,7 +149,8 @@ def convolution(
     channel's scale and shift. `shortcut` is a second convolution that is added before those are applied."""
     size = output_size(x, geometry)
     out = empty(x, (x.shape[0], weight.shape[0], *size), channels_last)
-    precision = "tf32x3" if full_float32 else "tf32" if uses_tf32(x) else "ieee"
+    allowed = "tf32x3" if tile.paired else "tf32"
+    precision = "tf32x3" if full_float32 else allowed if uses_tf32(x) else "ieee"
     if precision == "ieee" and x.dtype == torch.float32:
         # Without tensor cores a tile is unrolled in full, and only a small one compiles quickly.
         tile = Tile(split=tile.split)

@@ -30,6 +30,8 @@ class ProblemResult(Record):
     # Over default torch.compile, and the lower 95% bound of that.
     speedup: float = 1.0
     speedup_low: float = 1.0
+    # Over the search's time for default torch.compile, where gate 4's was far above that.
+    speedup_cautious: float | None = None
     over: Speedups = Speedups()
     latency_ms: Latencies = Latencies()
     best_mode: str | None = None

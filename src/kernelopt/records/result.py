@@ -60,6 +60,8 @@ class RunResult(Record):
     # Over default torch.compile, and the lower 95% bound of that.
     speedup: float = 1.0
     speedup_low: float = 1.0
+    # Over the search's time for default torch.compile, where gate 4's was far above that.
+    speedup_cautious: float | None = None
     gates: list[GateResult] = []
     patches: list[ReleasedPatch] = []
 
