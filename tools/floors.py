@@ -11,6 +11,7 @@ from kernelopt.records.subject import Machine
 _MATMUL = re.compile(r"\.(mm|addmm|bmm|baddbmm|bias_addmm|mv|addmv|_int_mm|_scaled_mm)(\.|$)")
 _CONVOLUTION = re.compile(r"\.(convolution|cudnn_convolution\w*)(\.|$)")
 _ATTENTION = re.compile(r"\._?scaled_dot_product")
+_ENCODER = "aten._transformer_encoder_layer_fwd.default"
 _VIEWS = re.compile(r"getitem|\.(view|t|transpose|permute|expand|slice|select|squeeze|unsqueeze)\.")
 
 
@@ -27,6 +28,10 @@ def product_flops(
     if _ATTENTION.search(op) and len(operands) >= 3:
         query, key, value = operands[:3]
         return 2 * math.prod(query.shape[:-1]) * key.shape[-2] * (query.shape[-1] + value.shape[-1])
+    if op == _ENCODER:
+        tokens = operands[0]
+        weights = sum(each.numel for each in operands[1:13] if len(each.shape) == 2)
+        return 2 * tokens.numel // tokens.shape[-1] * weights + 4 * tokens.numel * tokens.shape[-2]
     if result is None or len(operands) < 2:
         return None
     if _CONVOLUTION.search(op):
@@ -70,6 +75,10 @@ def _node_us(node: Node, values: dict[str, TensorSpec | None], capture: Capture)
     if flops is None:
         elements = 0 if _VIEWS.search(node.op) else max((spec.numel for spec in operands), default=0)
         return _arithmetic_us(elements, capture.machine.peak_tflops.get("float32"))
+    if node.args.get("is_causal"):
+        queries, keys = (each.shape[-2] for each in operands[:2])
+        seen = sum(min(at + 1, keys) for at in range(queries))
+        flops = flops * seen // max(1, queries * keys)
     tf32 = capture.cudnn_tf32 if _CONVOLUTION.search(node.op) else capture.matmul_tf32
     return _arithmetic_us(flops, _peak(capture.machine, operands[0].dtype, True, tf32))
 

@@ -56,3 +56,35 @@ def test_ceilings_are_measured_once_and_again_when_their_file_is_damaged(monkeyp
     assert machine.describe("cpu") == first
     next(tmp_path.glob("machine-*.json")).write_text("{")
     assert machine.describe("cpu").bandwidth_gb_s == 123.0
+
+
+def test_causal_attention_needs_only_the_keys_that_a_query_sees():
+    inputs = [Node(name=name, op=INPUT, value=spec(1, 1, 1000, 64)) for name in "qkv"]
+    capture = Capture(machine=GPU.model_copy(update={"bandwidth_gb_s": 1e6}), graphs=[], eager_ms=1)
+
+    def floor(causal):
+        args = {x.name: {"ref": x.name} for x in inputs} | {"is_causal": causal}
+        op = "aten.scaled_dot_product_attention.default"
+        node = Node(name="v0", op=op, args=args, value=inputs[0].value)
+        return region_floor_us(Region(inputs=inputs, nodes=[node]), capture)
+
+    assert floor(True) / floor(False) == pytest.approx(0.5005)
+
+
+def test_an_encoder_layer_counts_its_four_products_and_its_attention():
+    vectors = [spec(8)] * 4
+    weights = [
+        spec(24, 8),
+        spec(24),
+        spec(8, 8),
+        spec(8),
+        *vectors,
+        spec(32, 8),
+        spec(32),
+        spec(8, 32),
+        spec(8),
+    ]
+    flops = product_flops(
+        "aten._transformer_encoder_layer_fwd.default", [spec(2, 5, 8), *weights, spec(5, 5)], None
+    )
+    assert flops == 2 * 10 * (192 + 64 + 256 + 256) + 4 * 2 * 5 * 5 * 8
