@@ -1,4 +1,5 @@
 from pathlib import Path
+from statistics import geometric_mean
 
 import pytest
 
@@ -52,11 +53,11 @@ def test_a_win_that_a_gate_could_not_judge_is_pointed_out(write_models, status, 
 def test_the_published_means_follow_from_their_problems():
     summary = BatchSummary.model_validate_json(PUBLISHED.read_text())
     for level, scores in summary.levels.items():
-        again = scores_of([problem for problem in summary.problems if problem.level == level])
+        problems = [problem for problem in summary.problems if problem.level == level]
+        again = scores_of(problems)
         assert again.geomean.model_dump() == pytest.approx(scores.geomean.model_dump())
-        assert (
-            f"**{scores.geomean.compile:.2f}×**" in (PUBLISHED.parents[2] / "docs/benchmarks.md").read_text()
-        )
+        cautious = geometric_mean(problem.speedup_cautious or problem.speedup for problem in problems)
+        assert f"**{cautious:.2f}×**" in (PUBLISHED.parents[2] / "docs/benchmarks.md").read_text()
 
 
 def test_a_mode_that_failed_in_a_run_is_named_in_the_summary(write_models):
