@@ -37,7 +37,8 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
     originals = {block.fingerprint: block.code for candidate in candidates for block in candidate.blocks}
     judged = [*(one.gates for one in state["attempts"]), *(one.gates for one in state["verdicts"])]
     failed = [gate for gates in judged for gate in gates if gate.status == "failed"]
-    cautious = slowed_baseline(candidates[0].latency_ms, gained)
+    winner_ms = winner.latency_ms if winner else optimized_ms
+    cautious = slowed_baseline(candidates[0].latency_ms, winner_ms, gained) if gained else None
     return RunResult(
         status="optimized" if patches else "unchanged",
         device=machine.name,
@@ -95,11 +96,11 @@ def disturbance(searched: Candidate | None, speed: Speed | None) -> list[str]:
     ]
 
 
-def slowed_baseline(searched_ms: float, speed: Speed | None) -> float | None:
-    """The speedup over the search's time for the default, where gate 4's was far above that."""
-    if speed is None or speed.latency_ms[DEFAULT] < _SLOWED * searched_ms:
-        return None
-    return searched_ms / speed.latency_ms[_OPTIMIZED]
+def slowed_baseline(default_ms: float, winner_ms: float, speed: Speed) -> float | None:
+    """The speedup by the search's time for the default, where gate 4's is far above that."""
+    gated_ms = speed.latency_ms[_OPTIMIZED]
+    cautious = default_ms / min(winner_ms, gated_ms)
+    return cautious if speed.latency_ms[DEFAULT] / gated_ms > _SLOWED * cautious else None
 
 
 def _overstatement(cautious: float | None) -> list[str]:

@@ -53,7 +53,7 @@ def release(state: State, shop: Workshop) -> Update:
     shapes = [
         ShapeResult(
             sizes=one.result.subject.sizes,
-            **one.result.model_dump(include={"status", "speedup", "latency_ms", "gates"}),
+            **one.result.model_dump(include={"status", "speedup", "speedup_cautious", "latency_ms", "gates"}),
         )
         for one in finished
     ]

@@ -46,7 +46,8 @@ def with_baselines(score: Score, settings: Settings) -> Score:
     with Pool(workers, readable=[bundle, *readable(subject)]) as pool, using(pool):
         weights, card, unpaired = True, None, set()
         with suppress(JobFailed):
-            if subject.device == "cuda" and score.modes:
+            # A run that failed early names no card.
+            if subject.device == "cuda" and result.device not in (None, "cuda"):
                 card = pool.call(card_here, subject.device, trusted=True)
             pool.subject_bytes, weights = pool.call(footprint, subject, trusted=True)
         every = (EAGER, *modes_for(subject.device, settings.max_autotune, weights))

@@ -103,7 +103,7 @@ def total_usage(usages: Sequence[Usage]) -> Usage:
 
 def _baseline_notes(plan: Plan, scores: Sequence[Score]) -> Iterable[str]:
     timed = [score for score in scores if score.modes]
-    tuned = sum(any("max-autotune" in mode for mode in (*s.modes, *s.failed_modes)) for s in timed)
+    tuned = sum(any("max-autotune" in mode for mode in score.modes) for score in timed)
     if plain := len(timed) - tuned:
         yield f"For {plain} of the problems the best mode leaves out max-autotune. `--best-modes` adds it."
     if tuned and not plan.settings.max_autotune:
@@ -127,10 +127,14 @@ def _notes(results: Sequence[ProblemResult], devices: list[str]) -> Iterable[str
             "times the original's. Their reports have the figures."
         )
     if slowed := [result.label for result in ended if result.speedup_cautious]:
-        mean = statistics.geometric_mean(result.speedup_cautious or result.speedup for result in ended)
+        levels: dict[str, list[float]] = {"all": []}
+        for result in ended:
+            for name in ("all", *([f"level {result.level}"] if result.level is not None else ())):
+                levels.setdefault(name, []).append(result.speedup_cautious or result.speedup)
+        means = ", ".join(f"{name} {statistics.geometric_mean(each):.2f}×" for name, each in levels.items())
         yield (
             f"Gate 4 timed default torch.compile far slower than the search did for {', '.join(slowed)}. "
-            f"Over the search's times for those, the mean of all problems is {mean:.2f}×."
+            f"Over the search's times for those, the means are: {means}."
         )
     for index in sorted({index for result in ended for index in result.skipped_gates}):
         unjudged = [result.label for result in ended if index in result.skipped_gates]

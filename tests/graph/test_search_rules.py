@@ -204,9 +204,12 @@ def test_a_disturbed_gate_4_is_pointed_out():
     assert "0.380 ms" in disturbance(searched, Speed(latency_ms={"optimized": 0.86}))[0]
 
 
-@pytest.mark.parametrize(("default_ms", "cautious"), [(13.0, 2.5), (5.5, None), (4.0, None)])
-def test_a_baseline_that_gate_4_timed_far_slower_gets_a_cautious_speedup(default_ms, cautious):
-    assert slowed_baseline(5.0, Speed(latency_ms={"optimized": 2.0, "default": default_ms})) == cautious
+@pytest.mark.parametrize(
+    ("own_ms", "default_ms", "cautious"),
+    [(2, 13, 2.5), (2, 5.5, None), (2, 4, None), (4, 10, None), (4, 20, 2.5)],
+)
+def test_a_baseline_that_gate_4_timed_far_slower_gets_a_cautious_speedup(own_ms, default_ms, cautious):
+    assert slowed_baseline(5, 2, Speed(latency_ms={"optimized": own_ms, "default": default_ms})) == cautious
 
 
 def test_the_drawing_shows_the_roles_the_meltdown_edge_and_the_gates():

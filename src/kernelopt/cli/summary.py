@@ -73,6 +73,7 @@ def _shapes(result: RunResult) -> list[str]:
     return [
         f"  {' '.join(f'{name}={size}' for name, size in shape.sizes.items())}: "
         f"{shape.status}, {shape.speedup:.2f}x"
+        + (f" ({shape.speedup_cautious:.2f}x by the search's timings)" if shape.speedup_cautious else "")
         for shape in result.shapes
     ]
 

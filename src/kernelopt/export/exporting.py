@@ -75,10 +75,11 @@ def _sealed(text: str) -> str:
 def _header(result: RunResult, subject: Subject, baseline: str | None) -> str:
     mode = "as built" if subject.as_built else "in eval mode"
     machine = result.machine.name if result.machine else result.device
+    speedup = result.speedup_cautious or result.speedup
     what = (
         f"The run found nothing faster, so ModelNew is the original model under {baseline}."
         if baseline
-        else f"The run's bundle was {result.speedup:.2f}x as fast as torch.compile on {machine}, {mode}."
+        else f"The run's bundle was {speedup:.2f}x as fast as torch.compile on {machine}, {mode}."
     )
     lines = [
         f"# Exported by KernelOPT from {Path(subject.model).name}.",

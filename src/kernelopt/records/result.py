@@ -47,6 +47,7 @@ class ShapeResult(Record):
     sizes: dict[str, int]
     status: Literal["optimized", "unchanged", "failed"]
     speedup: float
+    speedup_cautious: float | None = None
     latency_ms: Latencies
     gates: list[GateResult] = []
 

@@ -102,19 +102,20 @@ def test_a_best_mode_that_could_not_be_paired_is_named(problem, monkeypatch, pai
     assert ("only alone" in notes_of(problem, later)) is noted
 
 
-@pytest.mark.parametrize(("here", "over_best"), [("H100", 2.5), ("H200", None)])
-def test_times_from_two_cards_are_never_compared(problem, monkeypatch, here, over_best):
+@pytest.mark.parametrize(("ran_on", "over_best"), [("H200", 2.5), ("H100", None), (None, 2.5), ("cuda", 2.5)])
+def test_times_from_two_cards_are_never_compared(problem, monkeypatch, ran_on, over_best):
     subject = retiming.subject_of(settings_for(problem)).model_copy(update={"device": "cuda"})
     monkeypatch.setattr(retiming, "subject_of", lambda _: subject)
     monkeypatch.setattr(
-        retiming.Pool, "call", lambda _, job, *__, **___: here if job is retiming.card_here else (0, True)
+        retiming.Pool, "call", lambda _, job, *__, **___: "H200" if job is retiming.card_here else (0, True)
     )
     monkeypatch.setattr(retiming, "_timed_alone", lambda *_: {"max-autotune": 5.0})
     monkeypatch.setattr(retiming, "speedup_over", lambda *_: 2.5)
-    score = quick_win(problem, device="H100")
+    score = quick_win(problem, device=ran_on)
     later = retiming.with_baselines(score, settings_for(problem))
     if over_best:
         assert later.result.over.compile_best == over_best
     else:
         assert later.result == score.result
         assert "it ran on H100, and this is H200" in notes_of(problem, later)
+        assert "added" not in notes_of(problem, later)

@@ -81,6 +81,4 @@ def test_the_summary_gives_the_mean_without_a_slowed_baseline(write_models):
     runs = [run, run.model_copy(update={"speedup_cautious": 2})]
     scores = {problem.slug: score_run(problem, run) for problem, run in zip(problems, runs, strict=True)}
     summary = summarize(Plan(settings=Settings(), problems=problems, memory=""), scores)
-    assert summary.notes[-1].endswith(
-        "for 2. Over the search's times for those, the mean of all problems is 4.00×."
-    )
+    assert summary.notes[-1].endswith("for 2. Over the search's times for those, the means are: all 4.00×.")
