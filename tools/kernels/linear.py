@@ -23,7 +23,7 @@ def prepare_linear(weight: torch.Tensor, bias: torch.Tensor | None) -> tuple[tor
 
 
 def linear(
-    x: torch.Tensor, prepared: Sequence[torch.Tensor], tile: dict[str, int], epilogue: Any = no_epilogue,
+    x: torch.Tensor, prepared: Sequence[torch.Tensor], tile: dict[str, Any], epilogue: Any = no_epilogue,
     operands: Any = (),
 ) -> torch.Tensor:  # fmt: skip
     """Each row of `x` is a sample of one position, under a convolution of one tap."""
