@@ -9,7 +9,7 @@ resume.zip          what another machine needs to go on
 
 import fcntl
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -50,9 +50,17 @@ class Score(Record):
     unpaired: bool = False
 
     @property
+    def has_autotuning(self) -> bool:
+        return _any_autotunes(self.modes)
+
+    @property
     def lacks_autotuning(self) -> bool:
-        timed, failed = (any("max-autotune" in mode for mode in of) for of in (self.modes, self.failed_modes))
-        return failed or not timed
+        """Also true while one of the two modes has failed."""
+        return not self.has_autotuning or _any_autotunes(self.failed_modes)
+
+
+def _any_autotunes(modes: Iterable[str]) -> bool:
+    return any("max-autotune" in mode for mode in modes)
 
 
 def write_record(path: Path, record: Record) -> None:

@@ -44,7 +44,7 @@ def with_baselines(score: Score, settings: Settings) -> Score:
         settings.workers if subject.device == "cuda" else settings.workers.model_copy(update={"count": 1})
     )
     with Pool(workers, readable=[bundle, *readable(subject)]) as pool, using(pool):
-        weights, card, unpaired = True, None, set()
+        weights, card = True, None
         with suppress(JobFailed):
             # A run that failed early names no card.
             if subject.device == "cuda" and result.device not in (None, "cuda"):
@@ -63,6 +63,7 @@ def with_baselines(score: Score, settings: Settings) -> Score:
         if default_ms is None:
             return score
         best = {result.best_mode or DEFAULT: known.compile_best or default_ms}
+        unpaired = {result.best_mode} if score.unpaired else set()
         close = [mode for mode in times if mode != EAGER and times[mode] < CLOSE * min(best.values())]
         for place, rival in enumerate(sorted(close, key=times.__getitem__)):
             if place and times[rival] >= min(best.values()):
@@ -71,7 +72,8 @@ def with_baselines(score: Score, settings: Settings) -> Score:
             if result.status == "optimized" and known.optimized:
                 paired = speedup_over(Submission(subject=subject, bundle=str(bundle)), rival)
                 best[rival] = known.optimized * paired if paired else times[rival]
-                unpaired |= set() if paired else {rival}
+                if not paired:
+                    unpaired.add(rival)
     best_mode = min(best, key=best.__getitem__)
     latency = known.model_copy(
         update={
@@ -87,6 +89,6 @@ def with_baselines(score: Score, settings: Settings) -> Score:
             "result": result.model_copy(update=changes),
             "modes": [*score.modes, *times],
             "failed_modes": failed,
-            "unpaired": best_mode in unpaired or (score.unpaired and best_mode == result.best_mode),
+            "unpaired": best_mode in unpaired,
         }
     )

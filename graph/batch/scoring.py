@@ -102,9 +102,8 @@ def total_usage(usages: Sequence[Usage]) -> Usage:
 
 
 def _baseline_notes(plan: Plan, scores: Sequence[Score]) -> Iterable[str]:
-    timed = [score for score in scores if score.modes]
-    tuned = sum(any("max-autotune" in mode for mode in score.modes) for score in timed)
-    if plain := len(timed) - tuned:
+    tuned = sum(score.has_autotuning for score in scores)
+    if plain := sum(bool(score.modes) for score in scores) - tuned:
         yield f"For {plain} of the problems the best mode leaves out max-autotune. `--best-modes` adds it."
     if tuned and not plan.settings.max_autotune:
         yield f"For {tuned} of the problems `--best-modes` added max-autotune after the search."
@@ -113,6 +112,15 @@ def _baseline_notes(plan: Plan, scores: Sequence[Score]) -> Iterable[str]:
             yield f"The best mode of {score.result.label} leaves out what could not be timed: {failed}."
     if unpaired := [score.result.label for score in scores if score.unpaired]:
         yield f"The best mode of {', '.join(unpaired)} could be timed only alone, not beside the bundle."
+
+
+def _cautious_means(ended: Sequence[ProblemResult]) -> str:
+    levels = dict.fromkeys(result.level for result in ended if result.level is not None)
+    groups = {"all": ended} | {f"level {at}": [one for one in ended if one.level == at] for at in levels}
+    return ", ".join(
+        f"{name} {statistics.geometric_mean(one.speedup_cautious or one.speedup for one in group):.2f}×"
+        for name, group in groups.items()
+    )
 
 
 def _notes(results: Sequence[ProblemResult], devices: list[str]) -> Iterable[str]:
@@ -127,14 +135,9 @@ def _notes(results: Sequence[ProblemResult], devices: list[str]) -> Iterable[str
             "times the original's. Their reports have the figures."
         )
     if slowed := [result.label for result in ended if result.speedup_cautious]:
-        levels: dict[str, list[float]] = {"all": []}
-        for result in ended:
-            for name in ("all", *([f"level {result.level}"] if result.level is not None else ())):
-                levels.setdefault(name, []).append(result.speedup_cautious or result.speedup)
-        means = ", ".join(f"{name} {statistics.geometric_mean(each):.2f}×" for name, each in levels.items())
         yield (
             f"Gate 4 timed default torch.compile far slower than the search did for {', '.join(slowed)}. "
-            f"Over the search's times for those, the means are: {means}."
+            f"Over the search's times for those, the means are: {_cautious_means(ended)}."
         )
     for index in sorted({index for result in ended for index in result.skipped_gates}):
         unjudged = [result.label for result in ended if index in result.skipped_gates]

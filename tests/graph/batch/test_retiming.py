@@ -19,6 +19,12 @@ def settings_for(problem, **more):
     return Settings(model=problem.path, device="cpu", workers={"sandbox": "off"}, **more)
 
 
+def quick_win(problem, **more):
+    times = Latencies(eager=10, compile=8, compile_best=6, optimized=2)
+    won = unscored(problem, "optimized").model_copy(update={"speedup": 4, "latency_ms": times, **more})
+    return Score(result=won, modes=["eager", "default", "default+freezing"])
+
+
 def test_a_failed_problem_is_scored_at_the_default_time_against_each_baseline(problem):
     failed = Score(result=unscored(problem, "failed", "crashed"))
     result = retiming.with_baselines(failed, settings_for(problem, max_autotune=False)).result
@@ -38,9 +44,7 @@ def test_a_later_mode_that_comes_close_is_timed_beside_the_bundle(problem, monke
     )
 
     monkeypatch.setattr(retiming, "speedup_over", lambda _, mode: {"max-autotune": 2.5}[mode])
-    times = Latencies(eager=10, compile=8, compile_best=6, optimized=2)
-    won = unscored(problem, "optimized").model_copy(update={"speedup": 4, "latency_ms": times})
-    score = Score(result=won, modes=["eager", "default", "default+freezing"])
+    score = quick_win(problem)
     later = retiming.with_baselines(score, settings_for(problem))
     assert (later.result.best_mode, later.result.over.compile_best, later.result.speedup) == (
         "max-autotune",
@@ -57,17 +61,9 @@ def test_a_mode_that_is_slower_in_pairs_hides_no_other(problem, monkeypatch, fir
     monkeypatch.setattr(retiming.Pool, "call", lambda *_, **__: (0, True))
     monkeypatch.setattr(retiming, "_timed_alone", lambda *_: alone)
     monkeypatch.setattr(retiming, "speedup_over", paired)
-    times = Latencies(eager=10, compile=8, compile_best=6, optimized=2)
-    won = unscored(problem, "optimized").model_copy(update={"speedup": 4, "latency_ms": times})
-    later = retiming.with_baselines(Score(result=won), settings_for(problem))
+    later = retiming.with_baselines(quick_win(problem), settings_for(problem))
     assert later.result.over.compile_best == pytest.approx(over_best)
     assert [call.args[1] for call in paired.call_args_list] == list(alone)[:asked]
-
-
-def quick_win(problem, **more):
-    times = Latencies(eager=10, compile=8, compile_best=6, optimized=2)
-    won = unscored(problem, "optimized").model_copy(update={"speedup": 4, "latency_ms": times, **more})
-    return Score(result=won, modes=["eager", "default", "default+freezing"])
 
 
 def notes_of(problem, score):
