@@ -128,12 +128,13 @@ def main(connection: socket.socket) -> None:
     faulthandler.enable()
     # The keeper asks where a job was before it ends it.
     faulthandler.register(signal.SIGUSR1, all_threads=False)
-    from kernelopt.runtime.torch_internals import guard_autotuning
+    from kernelopt.runtime.torch_internals import compile_templates_once, guard_autotuning
     from kernelopt.tools.timing import tuning_turn
     from kernelopt.tools.worker.warming import remember_vector_checks
 
     remember_vector_checks()
     guard_autotuning(tuning_turn)
+    compile_templates_once()
     own = os.getpid()
     send(connection, Kind.READY)
     while frame := _frames.receive(connection):

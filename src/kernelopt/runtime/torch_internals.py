@@ -328,6 +328,31 @@ def guard_autotuning(
         setattr(benchmarker, name, guarded(getattr(benchmarker, name), device))
 
 
+def compile_templates_once() -> None:
+    """Make Inductor compile an op's templates in threads of the process that times them.
+
+    Its process pool takes torch's ptxas and this process Triton's. The version is in the cache key, so what
+    the pool compiled would be compiled again here, one template after another.
+    """
+    from unittest import mock
+
+    from torch._inductor.async_compile import AsyncCompile
+    from torch._inductor.select_algorithm import AlgorithmSelectorCache, TritonTemplateCaller
+
+    start = AlgorithmSelectorCache.make_precompile_fn
+
+    @functools.wraps(start)
+    def in_threads(cache: Any, choices: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
+        with mock.patch.object(AsyncCompile, "use_process_pool", return_value=False):
+            wait = start(cache, choices, *args, **kwargs)
+        # Each op gets threads of its own, which would otherwise all run at once, and beside timings.
+        if any(isinstance(choice, TritonTemplateCaller) for choice in choices):
+            wait()
+        return wait
+
+    AlgorithmSelectorCache.make_precompile_fn = in_threads  # type: ignore[method-assign,assignment]
+
+
 @contextlib.contextmanager
 def backend_errors_unwrapped() -> Iterator[None]:
     """Raise what a backend raised, not Dynamo's wrapper around it."""

@@ -1,0 +1,37 @@
+import threading
+import time
+from unittest import mock
+
+from torch._inductor.async_compile import AsyncCompile
+from torch._inductor.autotune_process import TritonGPUBenchmarkRequest
+from torch._inductor.select_algorithm import AlgorithmSelectorCache, TritonTemplateCaller
+
+from kernelopt.runtime.torch_internals import compile_templates_once
+
+
+def test_templates_compile_side_by_side_in_the_process_that_times_them(monkeypatch):
+    monkeypatch.setenv("TORCHINDUCTOR_COMPILE_THREADS", "2")
+    monkeypatch.setattr(AsyncCompile, "use_process_pool", classmethod(lambda _: True))
+    monkeypatch.setattr(AsyncCompile, "triton", mock.Mock(side_effect=AssertionError("sent to the pool")))
+    monkeypatch.setattr(AlgorithmSelectorCache, "lookup", lambda *_, **__: {})
+    # So that it is put back.
+    monkeypatch.setattr(
+        AlgorithmSelectorCache, "make_precompile_fn", AlgorithmSelectorCache.make_precompile_fn
+    )
+    both, compiled = threading.Barrier(2, timeout=30), []
+
+    def template(name):
+        def precompile():
+            both.wait()
+            time.sleep(0.05)
+            compiled.append(name)
+
+        request = mock.Mock(spec=TritonGPUBenchmarkRequest, module_path=__file__, kernel_name=name)
+        return mock.Mock(
+            spec=TritonTemplateCaller, bmreq=request, precompile=precompile, kernel_hash_key=lambda: name
+        )
+
+    compile_templates_once()
+    AlgorithmSelectorCache().make_precompile_fn([template("wide"), template("tall")], "mm", "inputs")
+    assert sorted(compiled) == ["tall", "wide"]
+    assert AsyncCompile.use_process_pool()
