@@ -14,6 +14,9 @@ def test_templates_compile_side_by_side_in_the_process_that_times_them(monkeypat
     monkeypatch.setattr(AsyncCompile, "use_process_pool", classmethod(lambda _: True))
     monkeypatch.setattr(AsyncCompile, "triton", mock.Mock(side_effect=AssertionError("sent to the pool")))
     monkeypatch.setattr(AlgorithmSelectorCache, "lookup", lambda *_, **__: {})
+    # Inductor compiles nothing ahead on Python 3.11.8 and before.
+    python = mock.Mock(version_info=mock.Mock(major=3, minor=12))
+    monkeypatch.setattr("torch._inductor.select_algorithm.sys", python)
     # So that it is put back.
     monkeypatch.setattr(
         AlgorithmSelectorCache, "make_precompile_fn", AlgorithmSelectorCache.make_precompile_fn
