@@ -50,8 +50,9 @@ def test_a_win_that_a_gate_could_not_judge_is_pointed_out(write_models, status, 
     assert sum("Gate 3 was skipped" in note for note in summary.notes) == len(skipped)
 
 
-def test_the_published_means_follow_from_their_problems():
-    summary = BatchSummary.model_validate_json(PUBLISHED.read_text())
+@pytest.mark.parametrize("name", ["summary.json", "keep_vendor_calls.json"])
+def test_the_published_means_follow_from_their_problems(name):
+    summary = BatchSummary.model_validate_json(PUBLISHED.with_name(name).read_text())
     for level, scores in summary.levels.items():
         problems = [problem for problem in summary.problems if problem.level == level]
         again = scores_of(problems)
