@@ -337,17 +337,27 @@ def compile_templates_once() -> None:
     from unittest import mock
 
     from torch._inductor.async_compile import AsyncCompile
+    from torch._inductor.autotune_process import TritonGPUBenchmarkRequest
+    from torch._inductor.codecache import PyCodeCache
     from torch._inductor.select_algorithm import AlgorithmSelectorCache, TritonTemplateCaller
 
     start = AlgorithmSelectorCache.make_precompile_fn
 
+    def without_loading(request: Any) -> None:
+        """As the pool does. One that is too large for the card must fail in its timing, which is cached."""
+        module = PyCodeCache.load_by_key_path(request.module_cache_key, request.module_path)
+        getattr(module, request.kernel_name).precompile(warm_cache_only=True)
+
     @functools.wraps(start)
     def in_threads(cache: Any, choices: Sequence[Any], *args: Any, **kwargs: Any) -> Any:
-        with mock.patch.object(AsyncCompile, "use_process_pool", return_value=False):
+        with (
+            mock.patch.object(AsyncCompile, "use_process_pool", return_value=False),
+            mock.patch.object(TritonGPUBenchmarkRequest, "precompile", without_loading),
+        ):
             wait = start(cache, choices, *args, **kwargs)
-        # Each op gets threads of its own, which would otherwise all run at once, and beside timings.
-        if any(isinstance(choice, TritonTemplateCaller) for choice in choices):
-            wait()
+            # Each op gets threads of its own, which would otherwise all run at once, and beside timings.
+            if any(isinstance(choice, TritonTemplateCaller) for choice in choices):
+                wait()
         return wait
 
     AlgorithmSelectorCache.make_precompile_fn = in_threads  # type: ignore[method-assign,assignment]
