@@ -19,7 +19,7 @@ from kernelopt.records.gates import GateResult
 from kernelopt.records.patch import PLAYBOOK, Patch
 from kernelopt.records.roles import Capture
 from kernelopt.records.subject import Machine, Subject
-from kernelopt.tools.baselines import DEFAULT, builds_on, time_baseline
+from kernelopt.tools.baselines import DEFAULT, builds_on, time_baseline, timeout_for
 from kernelopt.tools.subject import readable
 from kernelopt.tools.worker import Pool
 from kernelopt.tools.worker.journal import JOURNAL_FILE
@@ -123,7 +123,7 @@ class Workshop:
         """Starts compiling and timing one of torch.compile's modes, unless that is under way."""
         key = (self.subject.model_dump_json(), mode)
         if key not in self._baselines:
-            timeout_s = self.settings.workers.timeout_s * (12 if "autotune" in mode else 1)
+            timeout_s = timeout_for(mode, self.settings.workers.timeout_s)
             # A CUDA graph has its own copy of the inputs.
             peaks = 1.5 if mode.startswith(DEFAULT) else 2.0
             job = functools.partial(

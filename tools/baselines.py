@@ -37,6 +37,11 @@ def builds_on(mode: str) -> str | None:
     return mode.replace("reduce-overhead", DEFAULT) if mode.startswith("reduce-overhead") else None
 
 
+def timeout_for(mode: str, usual_s: float) -> float:
+    """`usual_s` is for a job on the whole model. Autotuning a network compiles thousands of templates."""
+    return usual_s * (12 if "autotune" in mode else 1)
+
+
 class _Compiled:
     """Adds nothing to a call after the first, but for the mark that CUDA graph trees ask for."""
 

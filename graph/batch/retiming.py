@@ -9,7 +9,7 @@ from kernelopt.graph.batch.scoring import speedups
 from kernelopt.graph.workshop import side_by_side
 from kernelopt.records.gates import Submission
 from kernelopt.records.subject import Subject
-from kernelopt.tools.baselines import DEFAULT, EAGER, modes_for, time_baseline
+from kernelopt.tools.baselines import DEFAULT, EAGER, modes_for, time_baseline, timeout_for
 from kernelopt.tools.capture import card_here, footprint
 from kernelopt.tools.subject import readable, subject_of
 from kernelopt.tools.worker import JobFailed, Pool, using
@@ -26,9 +26,8 @@ def _timed_alone(pool: Pool, subject: Subject, modes: list[str]) -> dict[str, fl
 
     def one(mode: str) -> float | str:
         try:
-            return pool.call(
-                time_baseline, subject, mode, timeout_s=6 * pool.settings.timeout_s, trusted=True
-            )
+            timeout_s = timeout_for(mode, pool.settings.timeout_s)
+            return pool.call(time_baseline, subject, mode, timeout_s=timeout_s, trusted=True)
         except JobFailed as failure:
             return failure.cause
 

@@ -115,3 +115,10 @@ def test_times_from_two_cards_are_never_compared(problem, monkeypatch, ran_on, o
         assert later.result == score.result
         assert "it ran on H100, and this is H200" in notes_of(problem, later)
         assert "added" not in notes_of(problem, later)
+
+
+def test_autotuning_gets_as_long_as_in_a_run():
+    pool = mock.Mock(subject_bytes=0, settings=mock.Mock(timeout_s=600))
+    pool.call.side_effect = lambda *_, timeout_s, trusted: timeout_s
+    allowed = retiming._timed_alone(pool, None, ["default", "max-autotune+freezing"])
+    assert allowed == {"default": 600, "max-autotune+freezing": 7200}
