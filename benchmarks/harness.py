@@ -38,6 +38,7 @@ class Case:
     # Of the normal values that activations are drawn from.
     mean: float = 0.0
     deviation: float = 1.0
+    keep_vendor_calls: bool = False
 
 
 def _proposals(rule: ModuleType, case: Case) -> Iterator[tuple[Region, list[Patch], Capture]]:
@@ -52,7 +53,8 @@ def _proposals(rule: ModuleType, case: Case) -> Iterator[tuple[Region, list[Patc
         matmul_tf32=torch.backends.cuda.matmul.fp32_precision == "tf32",
         cudnn_tf32=torch.backends.cudnn.conv.fp32_precision == "tf32",
     )
-    brief = Brief(subject=Subject(model=case.name, device="cuda"), capture=capture)
+    subject = Subject(model=case.name, device="cuda")
+    brief = Brief(subject=subject, capture=capture, keep_vendor_calls=case.keep_vendor_calls)
     found: dict[str, dict[str, Patch]] = {}
     for patch in (patch for graph in graphs for patch in rule.propose(GraphIndex(graph), brief)):
         every = [*variants(patch, 32), *finer_variants(patch, 32)]

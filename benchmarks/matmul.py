@@ -18,6 +18,7 @@ CASES = [
     Case("linear 128×16384×16384", linear(128, 16384, 16384)),
     Case("linear 8×9216×4096", linear(8, 9216, 4096)),
     Case("square 4096", lambda: (torch.mm, randn(2, 4096, 4096).unbind())),
+    Case("transposed 4096", lambda: (lambda a, b: a.T @ b.T, randn(2, 4096, 4096).unbind())),
     Case("odd sizes 4101×2947×5923", lambda: (torch.mm, [randn(4101, 2947), randn(2947, 5923)])),
     Case("triangle 4096", lambda: (lambda a, b: (a @ b).tril(), randn(2, 4096, 4096).unbind())),
     Case("batched 32×512×1024×2048", lambda: (torch.bmm, [randn(32, 512, 1024), randn(32, 1024, 2048)])),
