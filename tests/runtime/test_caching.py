@@ -41,8 +41,9 @@ def test_a_second_load_is_not_traced_again_and_folds_its_own_weights(make_net, p
         fast = stitch(model, patches_for(model, x, opaque, dispatch=None))
         torch.testing.assert_close(fast(x), model(x))
         assert hits() == loads
-        sources.append(fast.sources)
-    assert sources[0] == sources[1]
+        # The first line counts a process's traces, and the hit may be another process's copy.
+        sources.append([source.partition("\n")[2] for source in fast.sources])
+    assert sources[0] == sources[1] != []
 
 
 def test_a_hit_yields_the_module_that_runs_and_no_other_compile_shares_it():
