@@ -112,14 +112,17 @@ def convolution_kernel(
 
     total = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
     x += group * W.channels * W.strides[1]
-    total = accumulate(total, x, weights, at, live, part, W, STEPS, BLOCK_K, SPLIT, PRECISION, PACKED, HOPPER)
+    present = tl.full((1, BLOCK_N), True, tl.int1) if COLUMNS % BLOCK_N == 0 else (column < COLUMNS)[None, :]
+    total = accumulate(
+        total, x, weights, present, at, live, part, W, STEPS, BLOCK_K, SPLIT, PRECISION, PACKED, HOPPER
+    )
     if W2 is not None:
         total = accumulate(
-            total, x2, weights2, at, live, part, W2, STEPS2, BLOCK_K, SPLIT, PRECISION, True, HOPPER
+            total, x2, weights2, present, at, live, part, W2, STEPS2, BLOCK_K, SPLIT, PRECISION, True, HOPPER
         )
     total, last = joined(total, parts, counters, tile, part, live, SPLIT)
     if last:
-        channel, present = (group * COLUMNS + column)[None, :], (column < COLUMNS)[None, :]
+        channel = (group * COLUMNS + column)[None, :]
         if terms is not None:
             total = total * tl.load(terms + channel, present) + tl.load(
                 terms + GROUPS * COLUMNS + channel, present

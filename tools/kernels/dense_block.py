@@ -64,7 +64,8 @@ def dense_kernel(
     share = tl.cdiv(steps, SPLIT)
     lane = tl.arange(0, BLOCK_K)
     centres = x + row.to(tl.int64) * X_PITCH
-    weights = weight + tl.minimum(column, COLUMNS - 1) * (steps * BLOCK_K)
+    weights = weight + column * (steps * BLOCK_K)
+    real = tl.full((1, BLOCK_N), True, tl.int1) if COLUMNS % BLOCK_N == 0 else (column < COLUMNS)[None, :]
     total = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
     for step in range(part * share, tl.minimum(part * share + share, steps)):
         channel = (step // (TAPS * TAPS) * BLOCK_K + lane)[None, :]
@@ -80,11 +81,10 @@ def dense_kernel(
             a = tl.where(inside, at_least(a * scale + shift, 0.0), 0.0).to(a.dtype)
         if PRECISION == "tf32":
             a = nearest_tf32(a, HOPPER)
-        b = tl.load(weights[None, :] + (step * BLOCK_K + lane)[:, None])
+        b = tl.load(weights[None, :] + (step * BLOCK_K + lane)[:, None], real, 0.0)
         total = tl.dot(a, b, total, input_precision=PRECISION)
     total, last = joined(total, parts, counters, tile, part, row < rows, SPLIT)
     if last:
-        real = (column < COLUMNS)[None, :]
         total = total * tl.load(after + column[None, :], real) + tl.load(
             after + COLUMNS + column[None, :], real
         )

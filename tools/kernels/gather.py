@@ -39,6 +39,7 @@ def accumulate(
     total: tl.tensor,
     x: tl.tensor,
     weights: tl.tensor,
+    present: tl.tensor,
     at: tl.tuple,
     live: tl.tensor,
     part: tl.tensor,
@@ -51,7 +52,11 @@ def accumulate(
     HOPPER: tl.constexpr,
 ) -> tl.tensor:
     """Adds one part of the depth, STEPS blocks long. `weights` points at each column's row of taps by
-    channels, and `at` is the rows' position."""
+    channels, and `at` is the rows' position.
+
+    Columns that are not `present` are not read. These loads skip the L1 cache, so were they to repeat the
+    last column, all programs would queue for its few lines of the L2 cache.
+    """
     d = at[1] * W.step[0] - W.padding[0]
     h = at[2] * W.step[1] - W.padding[1]
     w = at[3] * W.step[2] - W.padding[2]
@@ -84,10 +89,10 @@ def accumulate(
         offset = corner[:, None] + (channel.to(corner.dtype) * W.strides[1] + shift)
         if W.depth == STEPS * BLOCK_K * SPLIT:
             a = tl.load(x + offset, mask, 0.0)
-            b = tl.load(weights[None, :] + k[:, None])
+            b = tl.load(weights[None, :] + k[:, None], present, 0.0)
         else:
             a = tl.load(x + offset, mask & (k < W.depth)[None, :], 0.0)
-            b = tl.load(weights[None, :] + k[:, None], (k < (W.depth + 7) // 8 * 8)[:, None], 0.0)
+            b = tl.load(weights[None, :] + k[:, None], present & (k < (W.depth + 7) // 8 * 8)[:, None], 0.0)
         if PRECISION == "tf32":
             a = nearest_tf32(a, HOPPER)
             if not PACKED:
