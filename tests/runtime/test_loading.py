@@ -186,6 +186,25 @@ def test_a_hook_added_later_runs_until_it_is_removed(loaded):
         close(fast(x), plain)
 
 
+def test_hooks_that_take_keywords_run_too(loaded):
+    model, fast, x = loaded
+    layer = model.body[3]
+    with layer.register_forward_hook(lambda _, __, ___, result: result + 2, with_kwargs=True):
+        close(fast(x), model(x))
+    with layer.register_forward_pre_hook(lambda _, args, named: ((args[0] + 2,), named), with_kwargs=True):
+        close(fast(x), model(x))
+
+
+def test_a_backward_hook_added_later_runs(make_net, patches_for, tmp_path):
+    model, x, seen = make_net(), torch.randn(2, 4, 6, 6), []
+    fast = kernelopt.load(model, bundle_for(tmp_path / "bundle", model, [x], patches_for(model, x)))
+    with torch.enable_grad(), pytest.warns(FallbackWarning):
+        fast(x)
+        model.body[3].register_full_backward_hook(lambda *_: seen.append(True))
+        fast(x).sum().backward()
+    assert seen
+
+
 def test_a_hook_reaches_a_graph_that_compiled_later(make_net, patches_for, tmp_path):
     model, x, spaced = make_net(), torch.randn(2, 4, 6, 6), torch.randn(2, 4, 6, 12)[..., ::2]
     patches = patches_for(model, x) + patches_for(model, spaced)

@@ -214,7 +214,7 @@ class Launcher:
         return id(inputs[self._pinned[0]]) if self._pinned else 0
 
     def _stamp(self, inputs: Sequence[Any]) -> Any:
-        folded_from = list(map(inputs.__getitem__, self._fold_reads))
+        folded_from = [inputs[at] for at in self._fold_reads]
         if folded_from:
             watched = self._shared.watched()
             own = {id(inputs[at]) for at in self._changed}
@@ -228,8 +228,7 @@ class Launcher:
 
 
 def _addresses(inputs: Sequence[Any], positions: Sequence[int]) -> list[int]:
-    # This runs at every call over hundreds of tensors, and `map` keeps its loops out of Python.
-    return list(map(torch.Tensor.data_ptr, map(inputs.__getitem__, positions)))
+    return [inputs[at].data_ptr() for at in positions]
 
 
 def _layout(tensor: torch.Tensor) -> tuple[Any, ...]:
