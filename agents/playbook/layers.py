@@ -82,6 +82,12 @@ class Layer:
         return self.channels == 1 and self.groups > 1 and len(self.taps) < 3 and not self.transposed
 
     @property
+    def is_pointwise(self) -> bool:
+        """Whether each position of the result is one matrix times one position of the input."""
+        plain = self.groups == 1 and not self.transposed
+        return plain and max(self.taps) == 1 and not any(self.setting("padding"))
+
+    @property
     def label(self) -> str:
         kind = "depthwise " if self.is_depthwise else "transposed " if self.transposed else ""
         taps = "x".join(map(str, self.taps))

@@ -7,6 +7,7 @@ from kernelopt.agents.playbook.aftermath import Aftermath
 from kernelopt.agents.playbook.compose import compose
 from kernelopt.agents.playbook.convolution_patches import Site
 from kernelopt.agents.playbook.dense_block import dense_blocks
+from kernelopt.agents.playbook.excitation import excitations
 from kernelopt.agents.playbook.layers import Layer, find_layers, functions, layout_of
 from kernelopt.agents.playbook.proposal import configs_source, graph_patch, spec_of
 from kernelopt.records.aten import INPUT, GraphIndex, Node
@@ -22,14 +23,14 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
     if brief.subject.device != "cuda" or len(layers) < 2:
         return
     taken: set[str] = set()
-    for names, patch in dense_blocks(index, brief, FAMILY):
+    for names, patch in (*dense_blocks(index, brief, FAMILY), *excitations(index, layers, brief, FAMILY)):
         taken.update(names)
         yield patch
     sites = []
     # Where two branches meet, the first layer visited takes the sum, and the other may be its shortcut.
     for layer in sorted(
         layers,
-        key=lambda each: (_is_projection(each), max(each.setting("stride")), -index.order[each.node.name]),
+        key=lambda each: (each.is_pointwise, max(each.setting("stride")), -index.order[each.node.name]),
     ):
         if layer.node.name not in taken:
             sites.append(_site(index, layer, layers, taken, brief))
@@ -38,15 +39,6 @@ def propose(index: GraphIndex, brief: Brief) -> Iterator[Patch]:
     if not brief.keep_vendor_calls and brief.capture.machine.arch >= 80:
         for node in index.find("aten.addmm.default"):
             yield from _classifier(index, node, brief)
-
-
-def _is_projection(layer: Layer) -> bool:
-    return (
-        max(layer.taps) == 1
-        and layer.groups == 1
-        and not layer.transposed
-        and not any(layer.setting("padding"))
-    )
 
 
 def _site(index: GraphIndex, layer: Layer, layers: list[Layer], taken: set[str], brief: Brief) -> Site:
@@ -72,7 +64,7 @@ def _shortcut(index: GraphIndex, layer: Layer, layers: list[Layer], taken: set[s
             spec_of(layer.node).shape,
             spec_of(total).dtype,
         )
-        if other != layer and alike and _is_projection(other) and index.only_user(other.result) == total:
+        if other != layer and alike and other.is_pointwise and index.only_user(other.result) == total:
             return other
     return None
 
