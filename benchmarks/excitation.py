@@ -7,8 +7,8 @@ from torchvision.ops import SqueezeExcitation
 from kernelopt.agents.playbook.rules import fused_convolution
 
 CASES = [
-    Case("120 channels at 28×28", lambda: (SqueezeExcitation(120, 32), [randn(32, 120, 28, 28)])),
-    Case("960 channels at 7×7", lambda: (SqueezeExcitation(960, 240), [randn(32, 960, 7, 7)])),
+    Case("32×120×28×28", lambda: (SqueezeExcitation(120, 32), [randn(32, 120, 28, 28)])),
+    Case("1×960×7×7", lambda: (SqueezeExcitation(960, 240), [randn(1, 960, 7, 7)])),
 ]
 
 if __name__ == "__main__":

@@ -118,12 +118,16 @@ def _tiles(site: Site, machine: Machine) -> list[Config]:
 
     if layer.channels % 4 or (_is_planar(site) and max(layer.taps) > 1):
         shapes = [(128, 64, 16, 4, 3, chip), (256, 64, 16, 8, 3, 0), (64, 64, 16, 4, 4, chip)]
+        if layer.depth <= 32:
+            shapes.insert(0 if layer.columns <= 32 else 1, (128, 64, 32, 4, 1, 0))
     elif count(64, 64) < 2 * chip and _work(layer) < 3 * _SMALL:
         shapes = [(64, 32, 64, 4, 5, chip * 3 // 2), (64, 32, 128, 4, 4, chip), (64, 64, 64, 4, 4, 2 * chip)]
         if _work(layer) > _SMALL:
             shapes = [(64, 64, 64, 4, 4, 2 * chip), (64, 128, deep, 4, 4, 2 * chip), shapes[0]]
         elif max(layer.taps) > 1:
             shapes.append(shapes.pop(1))
+        elif count(64, 64) >= chip and depth > 128:
+            shapes.insert(0, (64, 64, deep, 4, 3, 0))
     elif depth <= 4 * deep:
         shapes = [(64, 64, deep, 4, 2, 0), (64, 64, deep, 4, 4, 0), (128, 64, deep, 8, 3, 0)]
     else:
@@ -171,8 +175,13 @@ def _strips(site: Site, machine: Machine) -> list[Config]:
         )
     else:
         across = 64 if out.shape[1] % 64 == 0 else min(32, power_of_two(out.shape[1]))
-        few = out.numel < 4096 * machine.multiprocessors
-        shapes = [(512 // across, across, lines) for lines in ((1, 2) if few else (2, 4, 7))]
+        # Each pair is the values in a program's line, and its lines. A thread holds 1/128 of those values.
+        if out.numel >= 4096 * machine.multiprocessors:
+            sizes = [(256, -(-height // -(-height // 7))), (512, 2), (512, 4)]
+        else:
+            sizes = [(128, 2), (512, 2)] if math.prod(site.layer.taps) > 9 else [(512, 1), (512, 2)]
+        # Without lines to share its loads, a thread needs wide ones.
+        shapes = [((values if height > 1 else 512) // across, across, lines) for values, lines in sizes]
     most = min(height, _UNROLLED // math.prod(site.layer.taps))
     distinct = dict.fromkeys((positions, channels, min(lines, most)) for positions, channels, lines in shapes)
     return [

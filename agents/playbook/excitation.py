@@ -20,6 +20,8 @@ from kernelopt.records.roles import Brief
 
 # A program holds its channels' weights for all hidden units in registers.
 _MOST_HIDDEN = 256
+# Each sample reads all the weights. Past this many reads, two GEMMs over the whole batch are as fast.
+_MOST_READS = 1 << 20
 
 _Step = tuple[Layer, Epilogue]
 
@@ -40,7 +42,7 @@ def excitations(
     for mean in () if brief.keep_vendor_calls else index.find("aten.mean.dim"):
         x, pooling = operand_of(index, mean, "self"), _pooling(index, mean)
         inner = step(pooling[-1]) if pooling else None
-        outer = step(inner[1].result) if inner and inner[0].columns <= _MOST_HIDDEN else None
+        outer = step(inner[1].result) if inner and _is_small(inner[0]) else None
         product = index.only_user(outer[1].result) if outer else None
         if not (inner and outer and product and product.op == "aten.mul.Tensor"):
             continue
@@ -49,6 +51,10 @@ def excitations(
             names = [node.name for node in (*pooling, product)]
             names += [name for layer, after in (inner, outer) for name in (*layer.names, *after.names)]
             yield names, _patch(index, names, x, (inner, outer), brief, family, any_size=len(pooling) == 1)
+
+
+def _is_small(inner: Layer) -> bool:
+    return inner.columns <= _MOST_HIDDEN and inner.rows * inner.channels * inner.columns <= _MOST_READS
 
 
 def _pooling(index: GraphIndex, mean: Node) -> list[Node]:
@@ -65,12 +71,16 @@ def _pooling(index: GraphIndex, mean: Node) -> list[Node]:
 
 
 def _slabs(positions: int, channels: int, chip: int) -> list[Config]:
-    configs = []
-    for across, warps in ((32, 4), (64, 8)):
-        across = min(across, power_of_two(channels))
-        down = min(power_of_two(positions), 1024 * warps // across)
-        configs.append({"positions": down, "channels": across, "warps": warps, "programs": 2 * chip})
-    return configs
+    across = min(32, power_of_two(channels))
+    return [
+        {
+            "positions": min(power_of_two(positions), 1024 * warps // across),
+            "channels": across,
+            "warps": warps,
+            "programs": programs,
+        }
+        for warps, programs in ((4, 8 * chip), (8, 2 * chip))
+    ]
 
 
 def _patch(

@@ -90,7 +90,7 @@ def linear_tiles(m: int, n: int, k: int) -> list[Config]:
     """For a linear layer in 16 bits. Two programs fit a multiprocessor, so one can hide the other's ends."""
     keys, block = ("rows", "columns", "depth", "warps", "stages", "split"), 32 if k % 64 else 64
     if -(-m // 128) * -(-n // 128) >= MULTIPROCESSORS:
-        shapes = [(128, 128, block, 4, 3, 1), (128, 128, block, 8, 3, 1), (64, 128, block, 4, 3, 1)]
+        shapes = [(128, 128, block, 8, 3, 1), (128, 64, block, 4, 3, 1)]
         return [dict(zip(keys, each, strict=True)) for each in shapes]
     ranked = []
     for columns in (16, 32, 64, 128):

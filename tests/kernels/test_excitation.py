@@ -105,5 +105,10 @@ def test_near_misses_are_no_block(rig, model):
     assert not blocks(rig, model(), torch.randn(2, 70, 3, 3))
 
 
+def test_a_large_batch_keeps_its_two_gemms(rig):
+    model = Excited(*plain(512, 128, 512))
+    assert [len(blocks(rig, model, torch.randn(batch, 512, 2, 2))) for batch in (16, 17)] == [1, 0]
+
+
 def test_vendor_calls_stay_when_asked(rig):
     assert not blocks(rig, Excited(*plain()), torch.randn(2, 70, 3, 3), keep_vendor_calls=True)
