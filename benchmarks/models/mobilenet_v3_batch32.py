@@ -7,7 +7,12 @@ batch_size, image = 32, 224
 
 
 def Model():
-    return mobilenet_v3_large()
+    model = mobilenet_v3_large()
+    # With torchvision's weights the output is about 1e-10, and would hide any error from the gates.
+    for weight in model.parameters():
+        if weight.dim() > 1:
+            torch.nn.init.kaiming_normal_(weight)
+    return model
 
 
 def get_inputs():
