@@ -73,9 +73,16 @@ def growth_mb(call: Callable[[], object], calls: int, device: str) -> dict[str, 
     def held() -> tuple[int, int]:
         return psutil.Process().memory_info().rss, torch.cuda.memory_reserved() if device == "cuda" else 0
 
-    timing.mean_ms(call, timing.synchronizer(device), 100)
+    def repeat(count: int) -> None:
+        # In short turns, so that it neither disturbs nor starves a run on the same card.
+        for done in range(0, count, 100):
+            with timing.alone():
+                timing.mean_ms(call, timing.synchronizer(device), min(100, count - done))
+
+    call()
+    repeat(100)
     before = held()
-    timing.mean_ms(call, timing.synchronizer(device), calls)
+    repeat(calls)
     return {
         name: (after - start) / 2**20
         for name, after, start in zip(("host", "gpu"), held(), before, strict=True)
