@@ -209,32 +209,12 @@ def around_compiles(start: Callable[[Any], None], end: Callable[[Any], None]) ->
         callback_handler.register_end_callback(end)
 
 
-@functools.cache
-def _drop_idle_hook_guards() -> None:
-    """Of a module's six guards on having no hooks, four can't fail alone in inference, and all take time.
-
-    A hook that takes keywords is among the plain ones too, and a backward hook needs gradients.
-    """
-    from torch._dynamo.guards import GuardBuilder
-
-    install = GuardBuilder.EMPTY_NN_MODULE_HOOKS_DICT
-
-    @functools.wraps(install)
-    def where_needed(builder: Any, guard: Any) -> None:
-        backward = guard.name.endswith(("._backward_hooks", "._backward_pre_hooks"))
-        if not guard.name.endswith("_hooks_with_kwargs") and (torch.is_grad_enabled() or not backward):
-            install(builder, guard)
-
-    GuardBuilder.EMPTY_NN_MODULE_HOOKS_DICT = where_needed  # type: ignore[method-assign,assignment]
-
-
 def careful_compiles() -> contextlib.AbstractContextManager[Any]:
     """Dynamo guards on modules' hooks, and doesn't turn to eager in silence.
 
     After a graph break it counts every backend's code against the model's own functions. Its mark for the
     profiler would cost every call as much as two launches do.
     """
-    _drop_idle_hook_guards()
     return dynamo_settings(
         recompile_limit=1024,
         accumulated_recompile_limit=16384,
