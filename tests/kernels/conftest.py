@@ -31,12 +31,14 @@ def as_if_on_gpu(graph):
 class Rig:
     device: str
 
-    def patches(self, rule, model, *args, **brief):
-        """Every patch that the rule proposes for this model on a GPU."""
+    def graphs(self, model, *args):
         if isinstance(model, torch.nn.Module):
             model = model.eval().to(self.device)
-        graphs = [as_if_on_gpu(graph) for graph in trace_model(model, [arg.to(self.device) for arg in args])]
-        return self.proposed(rule, graphs, **brief)
+        return [as_if_on_gpu(graph) for graph in trace_model(model, [arg.to(self.device) for arg in args])]
+
+    def patches(self, rule, model, *args, **brief):
+        """Every patch that the rule proposes for this model on a GPU."""
+        return self.proposed(rule, self.graphs(model, *args), **brief)
 
     def proposed(self, rule, graphs, **brief):
         capture = Capture(

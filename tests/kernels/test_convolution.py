@@ -5,6 +5,8 @@ import torch
 from torch import nn
 
 from kernelopt.agents.playbook.rules import fused_convolution, standalone_convolution
+from kernelopt.records.aten import GraphIndex
+from kernelopt.records.matching import match_patches
 from kernelopt.records.sources import finer_variants
 from kernelopt.verification.static_rules import refusals
 
@@ -74,6 +76,29 @@ def test_finer_variants_are_as_accurate_as_float32(rig, rule, model, channels):
     rig.check([finer_variants(patch, 1)[0] for patch in layers])
     with pytest.raises(AssertionError, match="not close"):
         rig.check(layers, limit=1)
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "serves"),
+    [
+        ((1, 1, 1, 1), (1, 1, 1, 1), True),
+        ((1, 1, 1, 1), (3, 1, 1, 1), False),
+        ((1, 8, 4, 4), (3, 8, 4, 4), True),
+        ((1, 8, 4, 4), (1, 8, 4, 4), False),
+    ],
+    ids=["one scale", "a scale for each sample", "a residual", "one map for all samples"],
+)
+def test_a_patch_serves_a_larger_batch_only_if_its_operands_broadcast_alike(rig, first, later, serves):
+    class Scaled(nn.Sequential):
+        def forward(self, x, scale):
+            return super().forward(x) * scale
+
+    model = Scaled(nn.Conv2d(8, 8, 1), nn.Conv2d(8, 8, 1))
+    patches = gemms(rig.patches(fused_convolution, model, torch.randn(1, 8, 4, 4), torch.randn(first)))
+    scaling = [patch for patch in patches if "mul" in patch.description]
+    (graph,) = rig.graphs(model, torch.randn(3, 8, 4, 4), torch.randn(later))
+    assert scaling
+    assert bool(match_patches(GraphIndex(graph), scaling, any_size=True)) == serves
 
 
 def deep_layer(rig, dtype=torch.float32):

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 from kernelopt.records.aten import Cut, GraphIndex, Node, Region, TensorSpec
 from kernelopt.records.patch import Patch
 
+# The second operands of pointwise ops.
+_BROADCAST_ARGUMENTS = {"other", "min", "max"}
+
 
 class Match(NamedTuple):
     patch: Patch
@@ -72,10 +75,22 @@ def _counterparts(index: GraphIndex, root: Node, pattern: Node, inner: dict[str,
 
 
 def _outline(region: Region, any_size: bool) -> list[Any]:
-    return [
-        (node.op, node.args, _sizeless(node.value) if any_size else node.value)
-        for node in region.inputs + region.nodes
-    ]
+    nodes = region.inputs + region.nodes
+    if not any_size:
+        return [(node.op, node.args, node.value) for node in nodes]
+    specs = {node.name: node.value for node in nodes}
+    return [(node.op, node.args, _sizeless(node.value), _broadcasts(node, specs)) for node in nodes]
+
+
+def _broadcasts(node: Node, specs: dict[str, TensorSpec | None]) -> list[tuple[bool, bool]]:
+    """Whether each activation that it broadcasts is one value, and whether it is as large as the result.
+
+    Kernels rely on both, and at a batch of one neither need be meant.
+    """
+    if node.value is None or _BROADCAST_ARGUMENTS.isdisjoint(node.args):
+        return []
+    operands = [spec for name in node.operands if (spec := specs[name]) and not spec.weight]
+    return [(spec.numel == 1, spec.shape == node.value.shape) for spec in operands]
 
 
 def _sizeless(spec: TensorSpec | None) -> Any:
