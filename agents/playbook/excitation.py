@@ -102,7 +102,9 @@ def _patch(
         'LAYOUT = OUTPUT_LAYOUT = "channels_last"',
         configs_source(_slabs(positions, inner.channels, brief.capture.machine.multiprocessors)),
         *(after.source(f"epilogue{at}") for at, (_, after) in enumerate(steps)),
-        functions(cut, prepared, kept, f"return excited(x0, {', '.join(gates)}, Slab(**CONFIG))"),
+        functions(
+            cut, prepared, kept, f"return excited({cut.names[x.name]}, {', '.join(gates)}, Slab(**CONFIG))"
+        ),
     ]
     description = f"squeeze and excitation ({inner.channels} channels through {inner.columns}): two kernels"
     source = compose("excitation", "folding", tail="\n".join(tail))

@@ -48,9 +48,10 @@ def normed():
         (lambda: Excited(*plain()), lambda: torch.randn(3, 70, 5, 3)),
         (lambda: Excited(*plain()), lambda: torch.randn(1, 70, 31, 29)),
         (lambda: Excited(*plain()), lambda: torch.randn(2, 70, 3, 3).to(memory_format=torch.channels_last)),
+        (lambda: Excited(*plain(33, 9, 33)), lambda: torch.randn(1, 33, 50, 50)),
         (normed, lambda: torch.randn(2, 12, 37)),
     ],
-    ids=["small", "shared out", "channels last", "batch norm in one dimension"],
+    ids=["small", "shared out", "channels last", "several steps", "batch norm in one dimension"],
 )
 def test_a_block_is_one_patch(rig, model, x):
     (patch,) = rig.patches(fused_convolution, model(), x())
@@ -67,6 +68,18 @@ def test_a_value_that_is_not_finite_stays_in_its_sample(rig, value):
         x[1, 69, 4, 2] = value
 
     rig.check(blocks(rig, Excited(*plain()), torch.randn(3, 70, 5, 3)), special)
+
+
+def test_a_gate_may_read_another_input(rig):
+    class Tempered(Excited):
+        def forward(self, x, temperature):
+            return (temperature * self.gate(self.pool(x))).sigmoid() * x
+
+    patches = rig.patches(
+        fused_convolution, Tempered(*plain()[:3]), torch.randn(2, 70, 5, 3), torch.randn(())
+    )
+    assert [patch.description[:7] for patch in patches] == ["squeeze"]
+    rig.check(patches, tolerance=1e-5)
 
 
 def test_sixteen_bits_round_once(rig):
