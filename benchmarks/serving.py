@@ -130,13 +130,14 @@ def main() -> None:
     parser.add_argument("bundle")
     parser.add_argument("--requests", type=int, default=200, help="for a bundle made with --shapes")
     parser.add_argument("--calls", type=int, default=10_000)
+    parser.add_argument("--no-loading", action="store_true", help="leave out the twelve process starts")
     parser.add_argument("--first-call", choices=("compile", "load"), help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.first_call:
         print(first_call_s(arguments.bundle, arguments.first_call))
         return
     subjects = subjects_in(arguments.bundle)
-    report: dict[str, Any] = {"first_call_s": loading(arguments.bundle)}
+    report: dict[str, Any] = {} if arguments.no_loading else {"first_call_s": loading(arguments.bundle)}
     with running(subjects[0]):
         built = build(subjects[0])
         fast = kernelopt.load(built.model, arguments.bundle)
