@@ -19,6 +19,7 @@ from torch.profiler import ProfilerActivity, profile
 from kernelopt.records.base import Record
 from kernelopt.records.blocks import KernelProfile
 from kernelopt.tools import gpu
+from kernelopt.tools.frames import with_frame_room
 from kernelopt.tools.hush import hushed
 
 Call = Callable[[], object]
@@ -87,6 +88,7 @@ def warm_ms(call: Call, synchronize: Call) -> float:
     return max(1e-4, min(mean_ms(call, synchronize) for _ in range(WARM_CALLS - 1)))
 
 
+@with_frame_room
 def latency_ms(call: Call, device: Device, *, budget_s: float = 0.1) -> float:
     """The median of synchronized calls, in the quietest of three windows. Noise only ever adds time."""
     synchronize = synchronizer(device)
@@ -117,6 +119,7 @@ def _lead_ins(estimates: Mapping[str, float]) -> dict[str, int]:
     return {label: 2 if short and ms < LONG_CALL_MS else 1 for label, ms in estimates.items()}
 
 
+@with_frame_room
 def interleaved(
     calls: Mapping[str, Call],
     device: Device,
