@@ -27,7 +27,9 @@ from kernelopt.records.subject import Subject
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.runtime.loading import router_of
 from kernelopt.tools import timing
+from kernelopt.tools.frames import with_frame_room
 from kernelopt.tools.subject import Built, build, running
+from kernelopt.tools.triton_compile import has_triton
 
 WARM_STARTS = 5
 
@@ -89,6 +91,17 @@ def growth_mb(call: Callable[[], object], calls: int, device: str) -> dict[str, 
     }
 
 
+def compile_counter() -> Callable[[], int]:
+    """Counts Dynamo's graphs, and the kernels that Triton compiles or reads from its cache."""
+    kernels: list[None] = []
+    if has_triton():
+        from triton import knobs
+
+        knobs.runtime.jit_post_compile_hook = lambda **_: kernels.append(None)
+    return lambda: counters["stats"]["unique_graphs"] + len(kernels)
+
+
+@with_frame_room
 def mixed(fast: torch.nn.Module, built: Built, subjects: list[Subject], count: int) -> dict[str, Any]:
     """Sizes are drawn evenly from each range. Other requests warm each side up."""
     draw, first = random.Random(0), subjects[0]
@@ -99,21 +112,28 @@ def mixed(fast: torch.nn.Module, built: Built, subjects: list[Subject], count: i
     ]
     # Dynamo compiles a size of 1 apart, which so few draws could miss.
     sizes += [one | {name: values[0]} for name, values in ranges.items() for one in sizes[-4:]]
+    # Triton compiles by whether sizes and strides divide by 16.
+    sizes += [
+        sizes[0] | {name: size}
+        for name, values in ranges.items()
+        for size in range(values[0], values[-1])[:17]
+    ]
     sizes += [subject.sizes for subject in subjects]
     builds = (build(first.model_copy(update={"sizes": one}), built) for one in sizes)
     requests = [(each.args, each.kwargs) for each in builds]
     report: dict[str, Any] = {}
+    compiles = compile_counter()
     for name, model in (("kernelopt", fast), ("compile", torch.compile(built.model))):
         for args, kwargs in reversed(requests[count:]):
             model(*args, **kwargs)
-        served, graphs = dict(router_of(fast).served), counters["stats"]["unique_graphs"]
+        served, before = dict(router_of(fast).served), compiles()
         with timing.alone():
             times = [
                 timing.mean_ms(partial(model, *args, **kwargs), timing.synchronizer(first.device))
                 for args, kwargs in requests[:count]
             ]
         report[name] = {"p50_ms": statistics.median(times), "p99_ms": statistics.quantiles(times, n=100)[98]}
-        report[name]["compiles_after_warm_up"] = counters["stats"]["unique_graphs"] - graphs
+        report[name]["compiles_after_warm_up"] = compiles() - before
         if model is fast:
             covers = router_of(fast).bundle.manifest.covers
             unchanged = [each.subject.sizes for each in covers if each.subject and not each.patches]

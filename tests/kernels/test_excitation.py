@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from kernelopt.agents.playbook.rules import fused_convolution
+from kernelopt.runtime import opaque
 from kernelopt.runtime.patches import GraphPatch
 from kernelopt.runtime.regions import reference
 from kernelopt.tools.triton_compile import dry_run
@@ -85,6 +86,13 @@ def test_a_gate_may_read_another_input(rig):
 def test_sixteen_bits_round_once(rig):
     patches = blocks(rig, Excited(*plain()).half(), torch.randn(2, 70, 5, 3).half())
     rig.check(patches, gentle, tolerance=6e-4)
+
+
+def test_a_patch_for_any_size_is_taped_too(rig, monkeypatch):
+    (patch,) = blocks(rig, Excited(*plain()), torch.randn(3, 70, 5, 3))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(opaque, "Taped", lambda run: "taped")
+    assert opaque.runner(GraphPatch(rig.variants(patch)[0], any_size=True)) == "taped"
 
 
 def test_a_patch_serves_other_sizes(rig):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from kernelopt.runtime import tape
 from kernelopt.runtime.patches import load_source
 from kernelopt.runtime.tape import Taped, can_be_taped
 
@@ -92,6 +93,17 @@ def test_other_flags_strides_and_alignments_get_their_own_tape(device):
     with torch.backends.cudnn.flags(allow_tf32=False):
         run([a, b])
     assert len(calls) == 4
+
+
+def test_each_size_gets_a_tape_and_their_number_is_bounded(device, monkeypatch):
+    monkeypatch.setattr(tape, "_MOST_TAPES", 4)
+    run, calls = taped(device)
+    for rows in range(2, 12):
+        for _ in range(3):
+            a, b = torch.randn(rows, 4), torch.randn(rows, 4)
+            torch.testing.assert_close(run([a, b]), expected(a, b, 7))
+        assert len(run.tapes) <= 4
+    assert len(calls) == 10
 
 
 def test_one_tensor_given_twice_teaches_nothing(device):

@@ -30,7 +30,8 @@ _REPEATABLE = re.compile(
 # Triton's launcher takes the grid's three sizes, then the stream.
 _STREAM_AT = 3
 _ALIGNMENT = 64
-_MOST_TAPES = 16
+# A patch that is right for any size has one for each size that it meets.
+_MOST_TAPES = 512
 _recording = threading.RLock()
 
 
@@ -209,11 +210,13 @@ class Taped:
             return tape(inputs, stream)
         # One tensor given twice would hide which of the two the patch reads.
         twice = any(one is other for one, other in itertools.combinations(inputs, 2))
-        if twice or key in self.tapes or len(self.tapes) >= _MOST_TAPES:
+        if twice or key in self.tapes:
             return self._run(inputs)
         recorder = _Recorder(inputs, stream)
         with _launches_to(recorder, self._driver.launcher_cls), recorder:
             result = self._run(inputs)
         slot = recorder.slots.get(result)
+        if len(self.tapes) >= _MOST_TAPES:
+            self.tapes.clear()
         self.tapes[key] = _Tape(recorder, len(inputs), slot) if recorder.whole and slot else None
         return result
