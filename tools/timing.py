@@ -299,11 +299,16 @@ def kernel_times(call: Call, device: Device, *, calls: int = 3) -> list[KernelPr
         trace = profiling.enter_context(profile(activities=[activity]))
         mean_ms(call, synchronize, calls)
     durations: dict[str, list[float]] = defaultdict(list)
+    ended: dict[int, float] = {}
     for event in sorted(trace.events(), key=lambda event: event.time_range.start):
         if not on_gpu:
             durations[_operator(event.name)].append(event.self_cpu_time_total)
         elif event.device_type == torch.autograd.DeviceType.CUDA and not event.is_user_annotation:
-            durations[event.name].append(event.time_range.elapsed_us())
+            # A kernel that is launched early starts by waiting for those before it on its stream.
+            span, stream = event.time_range, event.device_resource_id
+            began = max(span.start, ended.get(stream, span.start))
+            ended[stream] = max(began, span.end)
+            durations[event.name].append(ended[stream] - began)
     kernels = [
         KernelProfile(
             name=name,

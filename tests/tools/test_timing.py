@@ -1,6 +1,7 @@
 import gc
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -172,3 +173,28 @@ def test_inductors_tuner_launches_nothing_outside_its_turn(monkeypatch):
     launcher = mock.Mock(n_spills=0, side_effect=lambda **_: launches.append(list(turns)))
     CachingAutotuner.bench(tuner, launcher)
     assert launches == [["cpu"]]
+
+
+def test_a_kernel_that_starts_early_is_not_charged_for_its_wait(monkeypatch):
+    spans = [
+        ("first", 1, 0, 10),
+        ("early", 1, 2, 13),
+        ("beside", 2, 4, 9),
+        ("earlier", 1, 5, 15),
+        ("late", 1, 20, 24),
+    ]
+    events = [
+        SimpleNamespace(
+            name=name,
+            device_resource_id=stream,
+            time_range=SimpleNamespace(start=start, end=end),
+            device_type=torch.autograd.DeviceType.CUDA,
+            is_user_annotation=False,
+        )
+        for name, stream, start, end in spans
+    ]
+    monkeypatch.setattr(timing, "profile", lambda **_: nullcontext(SimpleNamespace(events=lambda: events)))
+    monkeypatch.setattr(timing, "_start_profiler", lambda _: None)
+    monkeypatch.setattr(timing, "synchronizer", lambda _: int)
+    times = {kernel.name: kernel.duration_us for kernel in timing.kernel_times(int, "cuda", calls=1)}
+    assert times == {"first": 10, "early": 3, "beside": 5, "earlier": 2, "late": 4}
