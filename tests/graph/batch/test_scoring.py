@@ -61,6 +61,16 @@ def test_the_published_means_follow_from_their_problems(name):
         assert f"**{cautious:.2f}×**" in (PUBLISHED.parents[2] / "docs/benchmarks.md").read_text()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_the_served_models_published_figures_follow_from_their_summary(dtype):
+    root = PUBLISHED.parents[2]
+    summary = BatchSummary.model_validate_json((root / f"benchmarks/served/{dtype}.json").read_text())
+    page = (root / "docs/benchmarks.md").read_text()
+    gains = [problem.over.compile_best for problem in summary.problems]
+    assert f"**{geometric_mean(gains):.2f}×**" in page
+    assert all(f"| {problem.latency_ms.optimized:.3f} ms |" in page for problem in summary.problems)
+
+
 def test_a_mode_that_failed_in_a_run_is_named_in_the_summary(write_models):
     (problem,) = find_problems(write_models("1_relu.py"))
     run = RunResult(
