@@ -91,8 +91,8 @@ def test_sixteen_bits_round_once(rig):
 def test_a_patch_for_any_size_is_taped_too(rig, monkeypatch):
     (patch,) = blocks(rig, Excited(*plain()), torch.randn(3, 70, 5, 3))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(opaque, "Taped", lambda run: "taped")
-    assert opaque.runner(GraphPatch(rig.variants(patch)[0], any_size=True)) == "taped"
+    monkeypatch.setattr(opaque, "Taped", lambda run, waits: ("taped", waits))
+    assert opaque.runner(GraphPatch(rig.variants(patch)[0], any_size=True)) == ("taped", True)
 
 
 def test_a_patch_serves_other_sizes(rig):

@@ -48,7 +48,7 @@ def launch(device, shape, *args):
     Launcher()(1, 1, 1, device.stream, kernel, *args)
 
 
-def taped(device, ending=lambda y: y):
+def taped(device, ending=lambda y: y, **options):
     calls = []
 
     def run(inputs):
@@ -59,7 +59,7 @@ def taped(device, ending=lambda y: y):
         launch(device, a.shape, (scratch[1:][1], 0.0), Descriptor(b, 1.0), out)
         return ending(out)
 
-    return Taped(run), calls
+    return Taped(run, **options), calls
 
 
 def expected(a, b, stream):
@@ -104,6 +104,14 @@ def test_each_size_gets_a_tape_and_their_number_is_bounded(device, monkeypatch):
             torch.testing.assert_close(run([a, b]), expected(a, b, 7))
         assert len(run.tapes) <= 4
     assert len(calls) == 10
+
+
+def test_a_size_that_comes_once_is_not_recorded(device):
+    run, calls = taped(device, waits=True)
+    for rows in (2, 3, 4, 3, 3, 3):
+        a, b = torch.randn(rows, 4), torch.randn(rows, 4)
+        torch.testing.assert_close(run([a, b]), expected(a, b, 7))
+    assert (len(run.tapes), len(calls)) == (1, 4)
 
 
 def test_one_tensor_given_twice_teaches_nothing(device):

@@ -47,7 +47,7 @@ def runner_of(op: object) -> Run | None:
 def runner(patch: GraphPatch) -> Run:
     run, source = functools.partial(_run, patch), patch.patch.source
     launches = patch.region.output.device == "cuda" and imports_triton(source) and torch.cuda.is_available()
-    return Taped(run) if launches and can_be_taped(source) else run
+    return Taped(run, waits=patch.any_size) if launches and can_be_taped(source) else run
 
 
 def _run(patch: GraphPatch, inputs: Sequence[torch.Tensor]) -> torch.Tensor:

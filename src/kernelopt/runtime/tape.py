@@ -194,10 +194,12 @@ class _Tape:
 class Taped:
     """Stands in for `run`, whose steps depend on nothing but the flags and its inputs' sizes and layouts."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, waits: bool = False) -> None:
+        """`waits` records only what comes a second time, since a recording costs many calls."""
         from triton.runtime import driver
 
-        self._run, self._driver = run, driver.active
+        self._run, self._driver, self._waits = run, driver.active, waits
+        self._met: set[Hashable] = set()
         # None where the patch does something that a tape can't repeat.
         self.tapes: dict[Hashable, _Tape | None] = {}
 
@@ -212,11 +214,17 @@ class Taped:
         twice = any(one is other for one, other in itertools.combinations(inputs, 2))
         if twice or key in self.tapes:
             return self._run(inputs)
+        if self._waits and key not in self._met:
+            if len(self._met) >= _MOST_TAPES:
+                self._met.clear()
+            self._met.add(key)
+            return self._run(inputs)
         recorder = _Recorder(inputs, stream)
         with _launches_to(recorder, self._driver.launcher_cls), recorder:
             result = self._run(inputs)
         slot = recorder.slots.get(result)
-        if len(self.tapes) >= _MOST_TAPES:
-            self.tapes.clear()
-        self.tapes[key] = _Tape(recorder, len(inputs), slot) if recorder.whole and slot else None
+        with _recording:
+            if len(self.tapes) >= _MOST_TAPES:
+                del self.tapes[next(iter(self.tapes))]
+            self.tapes[key] = _Tape(recorder, len(inputs), slot) if recorder.whole and slot else None
         return result
