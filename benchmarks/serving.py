@@ -97,7 +97,7 @@ def compile_counter() -> Callable[[], int]:
     if has_triton():
         from triton import knobs
 
-        knobs.runtime.jit_post_compile_hook = lambda **_: kernels.append(None)
+        knobs.compilation.listener = lambda **_: kernels.append(None)
     return lambda: counters["stats"]["unique_graphs"] + len(kernels)
 
 
