@@ -18,9 +18,8 @@ _SLOTS = 33_000
 def with_frame_room(function: Callable[P, R]) -> Callable[P, R]:
     """The function, with one chunk for all the calls that it makes."""
 
-    @functools.wraps(function)
     def roomy(*args: P.args, **kwargs: P.kwargs) -> R:
         return function(*args, **kwargs)
 
     roomy.__code__ = roomy.__code__.replace(co_stacksize=_SLOTS)
-    return roomy
+    return functools.wraps(function)(roomy)
