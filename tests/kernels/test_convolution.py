@@ -101,6 +101,21 @@ def test_a_patch_serves_a_larger_batch_only_if_its_operands_broadcast_alike(rig,
     assert bool(match_patches(GraphIndex(graph), scaling, any_size=True)) == serves
 
 
+@pytest.mark.parametrize(("slopes", "serves"), [(1, True), (8, False)])
+def test_a_slope_that_is_an_input_must_broadcast_alike_too(rig, slopes, serves):
+    class Sloped(nn.Sequential):
+        def forward(self, x, slope):
+            return torch.prelu(super().forward(x), slope)
+
+    model, x = Sloped(nn.Conv2d(8, 8, 1), nn.Conv2d(8, 8, 1)), torch.randn(2, 8, 4, 4)
+    sloped = [
+        p for p in gemms(rig.patches(fused_convolution, model, x, torch.randn(1))) if "prelu" in p.description
+    ]
+    (graph,) = rig.graphs(model, x, torch.randn(slopes))
+    assert sloped
+    assert bool(match_patches(GraphIndex(graph), sloped, any_size=True)) == serves
+
+
 def deep_layer(rig, dtype=torch.float32):
     model = nn.Sequential(nn.Conv2d(64, 16, 3, padding=1), nn.ReLU()).to(dtype)
     x = torch.randn(1, 64, 5, 5, dtype=dtype).contiguous(memory_format=torch.channels_last)

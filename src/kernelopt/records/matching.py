@@ -8,6 +8,8 @@ from kernelopt.records.patch import Patch
 
 # The second operands of pointwise ops.
 _BROADCAST_ARGUMENTS = {"other", "min", "max"}
+# Its slope is called `weight`, which elsewhere is not broadcast.
+_PRELU = "aten._prelu_kernel.default"
 
 
 class Match(NamedTuple):
@@ -87,7 +89,7 @@ def _broadcasts(node: Node, specs: dict[str, TensorSpec | None]) -> list[tuple[b
 
     Kernels rely on both, and at a batch of one neither need be meant.
     """
-    if node.value is None or _BROADCAST_ARGUMENTS.isdisjoint(node.args):
+    if node.value is None or (node.op != _PRELU and _BROADCAST_ARGUMENTS.isdisjoint(node.args)):
         return []
     operands = [spec for name in node.operands if (spec := specs[name]) and not spec.weight]
     return [(spec.numel == 1, spec.shape == node.value.shape) for spec in operands]
