@@ -1,5 +1,7 @@
 """The nodes that end the search at one shape: baselines, the four gates on each finalist, and its outcome."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -11,13 +13,15 @@ from kernelopt.graph.state import State, Update
 from kernelopt.graph.steps import require_card, workshop_of
 from kernelopt.graph.workshop import Workshop, side_by_side
 from kernelopt.records.bundle import Coverage, Manifest
-from kernelopt.records.gates import Submission, Verdict
+from kernelopt.records.gates import Speed, Submission, Verdict
 from kernelopt.records.patch import PLAYBOOK, Patch, PatchKind
 from kernelopt.records.search import Candidate
 from kernelopt.runtime.bundle import save_bundle
-from kernelopt.tools.baselines import DEFAULT, modes_for
+from kernelopt.tools.baselines import DEFAULT, EAGER, modes_for
 from kernelopt.tools.capture import measure
 from kernelopt.tools.worker import JobFailed, using
+from kernelopt.verification.performance import speedup_over
+from kernelopt.verification.performance_rule import OPTIMIZED
 from kernelopt.verification.subgraph import gates_graph
 
 PLAYBOOK_RIVAL = "playbook"
@@ -99,14 +103,18 @@ def verify(state: State) -> Update:
         require_card(state, shop)
         shop.say(f"Running the four gates on {len(patches)} patch{'es' * (len(patches) > 1)}")
         blocks = {block.fingerprint: block for candidate in state["candidates"] for block in candidate.blocks}
+        submission = _submission(state, shop, patches, scratch)
         verdict: Verdict = gates_graph.invoke(
             {
-                "submission": _submission(state, shop, patches, scratch),
+                "submission": submission,
                 "gate_settings": shop.settings.gates,
                 "machine": state["capture"].machine,
                 "blocks": [blocks[patch.fingerprint] for patch in patches if patch.kind == "kernel"],
             }
         )["verdict"]
+        if verdict.accepted and verdict.speed:
+            speed = with_contenders(verdict.speed, state["baselines_ms"], partial(speedup_over, submission))
+            verdict = verdict.model_copy(update={"speed": speed})
     for gate in verdict.gates:
         shop.say(f"  gate {gate.index} {gate.status}: {gate.reason[:200]}")
     verdicts = [*state["verdicts"], verdict]
@@ -118,6 +126,22 @@ def verify(state: State) -> Update:
     if not verdict.accepted and len(verdicts) >= _MOST_VERDICTS:
         finalists = []
     return {"verdicts": verdicts, "finalists": finalists, "seconds": shop.seconds()}
+
+
+def with_contenders(
+    speed: Speed, alone_ms: Mapping[str, float], paired: Callable[[str], float | None]
+) -> Speed:
+    """Pairs each mode that would otherwise be named the best by a time that was taken alone.
+
+    Gate 4's times follow from the result's own. Where that was disturbed, a slow mode's earlier time wins.
+    """
+    latency_ms, speedup = dict(speed.latency_ms), dict(speed.speedup)
+    modes = sorted(alone_ms.keys() - {EAGER}, key=alone_ms.__getitem__)
+    for mode in modes:
+        best_ms = min(latency_ms[other] for other in modes if other in latency_ms)
+        if mode not in latency_ms and alone_ms[mode] < best_ms and (ratio := paired(mode)):
+            latency_ms[mode], speedup[mode] = ratio * latency_ms[OPTIMIZED], ratio
+    return speed.model_copy(update={"latency_ms": latency_ms, "speedup": speedup})
 
 
 def next_finalists(

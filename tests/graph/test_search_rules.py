@@ -11,7 +11,7 @@ from kernelopt.graph.autotuned import is_promising
 from kernelopt.graph.beam import beam, best_of, candidate_id, combinations, doubted, merged
 from kernelopt.graph.build import graph
 from kernelopt.graph.outcome import disturbance, gain_by_kind, slowed_baseline
-from kernelopt.graph.verifying import first_finalists, next_finalists
+from kernelopt.graph.verifying import first_finalists, next_finalists, with_contenders
 from kernelopt.records.aten import AtenGraph, GraphIndex, Node, TensorSpec
 from kernelopt.records.gates import GateResult, Speed, Verdict
 from kernelopt.records.patch import Patch
@@ -274,3 +274,17 @@ def test_inductor_may_not_replace_vendor_calls_that_must_stay(monkeypatch, optio
     )
     bench = trial.Bench(shop, SimpleNamespace(capture=CAPTURE), [])
     assert bench._static(patch, SimpleNamespace(block=None)).status == status
+
+
+@pytest.mark.parametrize(
+    ("own_ms", "ratio", "asked", "expected_ms"),
+    [(0.6, 1.25, ["reduce-overhead"], 0.75), (0.6, None, ["reduce-overhead"], None), (0.4, 1.25, [], None)],
+)
+def test_a_mode_timed_alone_is_paired_before_it_can_be_the_best(own_ms, ratio, asked, expected_ms):
+    alone = {"eager": 0.1, "default": 3.4, "reduce-overhead": 0.58, "reduce-overhead+freezing": 0.5}
+    ratios = {"optimized": 1.0, "default": 9.0, "reduce-overhead+freezing": 1.1}
+    speed, seen = Speed(latency_ms={label: own_ms * each for label, each in ratios.items()}), []
+    found = with_contenders(speed, alone, lambda mode: seen.append(mode) or ratio)
+    assert seen == asked
+    assert found.latency_ms.get("reduce-overhead") == expected_ms
+    assert found.latency_ms.items() >= speed.latency_ms.items()
