@@ -1,5 +1,7 @@
 """Baselines that a score lacks: all of them after a failed run, or max-autotune after a quick one."""
 
+import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,6 +38,12 @@ def _timed_alone(pool: Pool, subject: Subject, modes: list[str]) -> dict[str, fl
     return dict(zip(modes, times, strict=True))
 
 
+def _log(title: str, outcomes: Mapping[str, float | str]) -> None:
+    """A score keeps only the best mode, so the problem's log gets the others."""
+    shown = (f"{mode} {ms if isinstance(ms, str) else round(ms, 4)}" for mode, ms in outcomes.items())
+    print(f"{title}: {', '.join(shown)}", file=sys.stderr)
+
+
 def with_baselines(score: Score, settings: Settings) -> Score:
     result, subject = score.result, subject_of(settings)
     bundle = Path(settings.out or ".", "bundle")
@@ -55,6 +63,7 @@ def with_baselines(score: Score, settings: Settings) -> Score:
             cause = f"it ran on {result.device}, and this is {card}"
             return score.model_copy(update={"failed_modes": dict.fromkeys(lacking, cause)})
         outcomes = _timed_alone(pool, subject, lacking)
+        _log("Timed alone, in ms", outcomes)
         times = {mode: ms for mode, ms in outcomes.items() if not isinstance(ms, str)}
         failed = {mode: cause for mode, cause in outcomes.items() if isinstance(cause, str)}
         known = result.latency_ms
@@ -73,6 +82,7 @@ def with_baselines(score: Score, settings: Settings) -> Score:
                 best[rival] = known.optimized * paired if paired else times[rival]
                 if not paired:
                     unpaired.add(rival)
+    _log("Compared, in ms", best)
     best_mode = min(best, key=best.__getitem__)
     latency = known.model_copy(
         update={
