@@ -1,6 +1,7 @@
 """What can be read from a patch's or a kernel's source without running it."""
 
 import ast
+import functools
 from typing import Any
 
 from kernelopt.records.base import digest
@@ -29,6 +30,7 @@ class _DictCalls(ast.NodeTransformer):
         )
 
 
+@functools.lru_cache(256)
 def imports_triton(source: str) -> bool:
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -44,7 +46,8 @@ def imports_triton(source: str) -> bool:
 
 def is_opaque(source: str) -> bool:
     """Whether a graph patch runs as written, instead of being traced by Inductor."""
-    return bool(constants(source).get("OPAQUE", imports_triton(source)))
+    stated = constants(source) if "OPAQUE" in source else {}
+    return bool(stated.get("OPAQUE", imports_triton(source)))
 
 
 def variants(patch: Patch, limit: int) -> list[Patch]:

@@ -25,10 +25,12 @@ from kernelopt.runtime.caching import cached_compile
 from kernelopt.runtime.calls import unverified_here
 from kernelopt.runtime.direct import directly
 from kernelopt.runtime.launcher import Launcher, Shared
+from kernelopt.runtime.precompiling import precompile
 from kernelopt.runtime.replay import Lane
 from kernelopt.runtime.rewriting import rewrite
 from kernelopt.runtime.swapping import swap_kernels
-from kernelopt.runtime.tracing import Traced, entry_point, may_draw, try_trace
+from kernelopt.runtime.trace_cache import cached_trace
+from kernelopt.runtime.tracing import Traced, entry_point, may_draw
 
 
 class Backend:
@@ -65,7 +67,7 @@ class Backend:
             applied.update(swap_kernels(source, live, patches))
 
         needed = any(patch.kind != "kernel" for patch in patches) or may_draw(module)
-        traced = try_trace(module, inputs) if needed and not training else None
+        traced = cached_trace(module, inputs) if needed and not training else None
         if traced is None:
             run = (internals.inductor_compile if training else cached_compile)(
                 module, inputs, on_compiled, {}
@@ -100,6 +102,10 @@ class Backend:
         rewritten, compiled = None, None
         if matches:
             with internals.without_autocast():
+                if not traced.symbolic and any(
+                    isinstance(one, torch.Tensor) and one.is_cuda for one in inputs
+                ):
+                    precompile(list({match.patch.id: match.patch for match in matches}.values()))
                 rewritten = rewrite(traced, matches, inputs)
                 values = internals.fakes([*(inputs[at] for at in rewritten.kept), *rewritten.folded])
                 weights = [new for new, at in enumerate(rewritten.kept) if at in traced.weights]
@@ -111,7 +117,7 @@ class Backend:
                         compiled = directly(rewritten.module, values, compiled)
         elif not options.get("EAGER"):
             compiled = cached_compile(module, inputs, on_compiled, inductor)
-        compiled = compiled or (rewritten.module if rewritten else module).forward
+        compiled = compiled or internals.forward_of(rewritten.module if rewritten else module)
         if rewritten is None and not options.get("REPLAY"):
             return compiled
         launcher = Launcher(
@@ -120,6 +126,7 @@ class Backend:
         self._launchers.add(launcher)
         if whole:
             self.whole = launcher
+            internals.drop_idle_hook_guards(module)
         return launcher
 
 

@@ -23,7 +23,7 @@ def _own_code() -> str:
     return digest(*(file.read_text(encoding="utf-8") for file in files))
 
 
-def _circumstances() -> str:
+def circumstances() -> str:
     """What a trace may depend on, and torch's own key leaves out."""
     autocast = [
         str(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else None
@@ -31,8 +31,11 @@ def _circumstances() -> str:
     ]
     cuda = torch.backends.cuda
     attention = [cuda.flash_sdp_enabled(), cuda.mem_efficient_sdp_enabled(), cuda.cudnn_sdp_enabled()]
+    attention += [cuda.math_sdp_enabled(), cuda.fp16_bf16_reduction_math_sdp_allowed()]
+    libraries = [torch.backends.cudnn.enabled, torch.backends.mkldnn.enabled]
+    libraries += [torch.are_deterministic_algorithms_enabled(), internals.attention_priorities()]
     precisions = [*internals.float32_precisions(), str(torch.get_default_dtype())]
-    return digest(_own_code(), autocast, attention, precisions)
+    return digest(_own_code(), autocast, attention, libraries, precisions)
 
 
 def cached_compile(
@@ -45,7 +48,7 @@ def cached_compile(
     """As `inductor_compile`. Only a rewritten graph has `weights`."""
     # Attributes enter the autograd cache's key and not Inductor's. So a plain torch.compile never finds this
     # entry, and an unchanged graph still shares its kernels with one.
-    key = _circumstances()
+    key = circumstances()
     vars(module)["_kernelopt"] = key
     if weights is not None:
         options = {**options, **internals.cacheable([patched, strided], digest(key, list(weights)))}

@@ -1,18 +1,20 @@
 """Applying graph patches to a traced graph."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import fx
 
+from kernelopt.records.aten import TensorSpec
 from kernelopt.records.matching import Match
 from kernelopt.runtime.direct import is_view
 from kernelopt.runtime.layouts import in_order, order_of, strided
 from kernelopt.runtime.opaque import custom_op
 from kernelopt.runtime.patches import GraphPatch
+from kernelopt.runtime.torch_internals import lazy_module
 from kernelopt.runtime.tracing import Traced
 
 aten = torch.ops.aten
@@ -76,6 +78,7 @@ def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> 
         root: [graph.placeholder(f"{root.name}_folded_{at}") for at in range(len(tensors))]
         for root, tensors in prepared.items()
     }
+    specs = {node.name: node.value for node in traced.graph.nodes}
     for node in old.nodes:
         if node in sites:
             site = sites[node]
@@ -83,7 +86,7 @@ def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> 
             arguments = (*(new[activation] for activation in site.activations), *weights)
             new[node] = graph.call_function(patched, (_registered(site.patch), *arguments))
         elif node.op != "placeholder":
-            new[node] = _copy(graph, node, new, traced.symbolic)
+            new[node] = _copy(graph, node, new, specs, traced.symbolic)
     graph.eliminate_dead_code()
     kept = [
         at
@@ -94,7 +97,7 @@ def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> 
         graph.erase_node(new[placeholders[at]])
     read = _ancestors([weight for site in folding.values() for weight in site.weights])
     return Rewritten(
-        module=fx.GraphModule(traced.module, graph),
+        module=lazy_module(traced.module, graph),
         kept=kept,
         fold=fold,
         folded=[tensor for tensors in prepared.values() for tensor in tensors],
@@ -140,17 +143,22 @@ def patched(name: str, *tensors: torch.Tensor) -> torch.Tensor:
     return result if count else result.clone()
 
 
-def _copy(graph: fx.Graph, node: fx.Node, new: dict[fx.Node, fx.Node], symbolic: bool) -> fx.Node:
+def _copy(
+    graph: fx.Graph,
+    node: fx.Node,
+    new: dict[fx.Node, fx.Node],
+    specs: Mapping[str, TensorSpec | None],
+    symbolic: bool,
+) -> fx.Node:
     """Copy a node so that it works whatever strides the patches before it produce."""
 
     def as_traced(source: fx.Node) -> fx.Node:
-        value = source.meta.get("val")
-        if source.op != "call_function" or not isinstance(value, torch.Tensor):
+        spec = specs[source.name]
+        if source.op != "call_function" or spec is None:
             return new[source]
         if symbolic:
-            steps = [step if isinstance(step, int) else step.node.hint for step in value.stride()]
-            return graph.call_function(in_order, (new[source], order_of(steps)))
-        return graph.call_function(strided, (new[source], value.stride()))
+            return graph.call_function(in_order, (new[source], order_of(spec.stride)))
+        return graph.call_function(strided, (new[source], spec.stride))
 
     if node.op == "output":
         return graph.output(fx.map_arg(node.args[0], as_traced))

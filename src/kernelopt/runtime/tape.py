@@ -143,14 +143,17 @@ def _descriptor(recorded: Any, base: Any) -> Fill:
 
 
 @contextmanager
-def _launches_to(recorder: _Recorder, kind: Any) -> Iterator[None]:
-    """Every launch goes through the driver's launcher class, however the patch reached its kernel."""
+def watching_launches(kind: Any, before: Callable[[Any, Sequence[Any]], None]) -> Iterator[None]:
+    """Calls `before` with the launcher and the arguments of each launch of this thread.
+
+    Every launch goes through the driver's launcher class, `kind`, however the patch reached its kernel.
+    """
     with _recording:
         launch, thread = kind.__call__, threading.get_ident()
 
         def noted(launcher: Any, *args: Any) -> Any:
             if threading.get_ident() == thread:
-                recorder.launched(launcher, args)
+                before(launcher, args)
             return launch(launcher, *args)
 
         kind.__call__ = noted
@@ -220,7 +223,7 @@ class Taped:
             self._met.add(key)
             return self._run(inputs)
         recorder = _Recorder(inputs, stream)
-        with _launches_to(recorder, self._driver.launcher_cls), recorder:
+        with watching_launches(self._driver.launcher_cls, recorder.launched), recorder:
             result = self._run(inputs)
         slot = recorder.slots.get(result)
         with _recording:

@@ -8,13 +8,14 @@ import functools
 import importlib
 import importlib.util
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 import torch
 from torch._library.custom_ops import OPDEFS, CustomOpDef
 from torch._ops import OpOverload, OpOverloadPacket
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, GraphModule, Node
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -51,6 +52,22 @@ def batch_counters(model: torch.nn.Module) -> Callable[[], list[Any]]:
     return lambda: [buffers[name] for buffers in holders]
 
 
+def drop_idle_hook_guards(module: GraphModule) -> None:
+    """For the graph being compiled. Guards that a module has no hooks are half of all, and each takes time.
+
+    A hook that takes keywords is among the plain ones too, and a backward hook needs gradients.
+    """
+    guards = torch._guards.TracingContext.get().guards_context.dynamo_guards
+    empty = {guard.name: guard for guard in guards if guard.create_fn_name() == "EMPTY_NN_MODULE_HOOKS_DICT"}
+    graphs = [part.graph for part in module.modules() if isinstance(part, GraphModule)]
+    calls = [str(node.target) for graph in graphs for node in graph.nodes if node.op == "call_function"]
+    gradients = torch.is_grad_enabled() or any("grad" in call or "inference_mode" in call for call in calls)
+    for name, guard in empty.items():
+        implied = name.endswith("_with_kwargs") and name.removesuffix("_with_kwargs") in empty
+        if implied or (not gradients and name.endswith(("._backward_hooks", "._backward_pre_hooks"))):
+            guards.inner.discard(guard)
+
+
 def uncompiled(model: torch.nn.Module) -> torch.nn.Module:
     """The module inside torch.compile's wrapper, or the module itself."""
     return getattr(model, "_orig_mod", model)
@@ -63,6 +80,11 @@ def float32_precisions() -> tuple[str, str, str]:
     return read("cuda", "matmul"), read("cuda", "conv"), read("cuda", "rnn")
 
 
+def attention_priorities() -> list[int]:
+    """The order in which attention tries its kernels."""
+    return list(torch._C._get_sdp_priority_order())
+
+
 def reinterpreted(base: torch.Tensor, shape: Sequence[int], stride: Sequence[int], offset: int) -> Any:
     """A view, made as Inductor's own code makes it. `offset` counts from where `base` starts."""
     return torch._C._dynamo.guards._reinterpret_tensor(base, shape, stride, offset)  # type: ignore[attr-defined]
@@ -73,11 +95,36 @@ def is_weight(placeholder: Node) -> bool:
     return bool(placeholder.meta.get("tensor_dict", {}).get("_dynamo_static_input_type"))
 
 
+def has_symbols(module: GraphModule) -> bool:
+    """Whether Dynamo's graph has a size or a number that it has not fixed, as for a float that changed."""
+    values = tree_leaves([node.meta.get("example_value") for node in module.graph.nodes])
+    values += [size for value in values if isinstance(value, torch.Tensor) for size in value.shape]
+    reads = module.graph.find_nodes(op="call_method", target="item")
+    return bool(reads) or any(
+        isinstance(each, torch.SymInt | torch.SymFloat | torch.SymBool) for each in values
+    )
+
+
 def is_whole_call(module: GraphModule, entry: CodeType) -> bool:
     """Whether the graph being compiled is all that the function `entry` does."""
     traced = torch._guards.TracingContext.get().traced_code
     reason: Any = module.compile_subgraph_reason
     return bool(traced) and traced[0] is entry and not reason.graph_break
+
+
+def lazy_module(root: torch.nn.Module, graph: Graph) -> GraphModule:
+    """As Dynamo's own, it writes its Python only when that is read, not after each of Inductor's passes."""
+    from torch.fx._lazy_graph_module import _LazyGraphModule
+
+    return _LazyGraphModule(root, graph)
+
+
+def forward_of(module: GraphModule) -> Callable[..., Any]:
+    """A lazy module's first `forward` would take a detour at every call."""
+    from torch.fx._lazy_graph_module import _LazyGraphModule
+
+    _LazyGraphModule.force_recompile(module)
+    return module.forward
 
 
 def fakes(inputs: Sequence[Any]) -> list[Any]:
@@ -163,6 +210,34 @@ def inductor_modules() -> list[ModuleType]:
     from torch._inductor.codecache import PyCodeCache
 
     return PyCodeCache.modules
+
+
+def cache_folder_for(module: GraphModule) -> Path | None:
+    """Inductor's, if its caches are on and AOTAutograd would take this graph's text for all that it does."""
+    from torch._functorch import config
+    from torch._functorch._aot_autograd.autograd_cache import BypassAOTAutogradCache, check_cacheable
+    from torch._inductor import config as inductor
+    from torch._inductor.runtime.runtime_utils import cache_dir
+
+    try:
+        check_cacheable(module)
+    except BypassAOTAutogradCache:
+        return None
+    return Path(cache_dir()) if config.enable_autograd_cache and not inductor.force_disable_caches else None
+
+
+def triton_cache_folder(card: int) -> str:
+    """Where Inductor moves Triton's cache at its first kernel, unless the user has named a folder."""
+    from torch._inductor.runtime.runtime_utils import triton_cache_dir
+
+    return triton_cache_dir(card)
+
+
+def compile_threads() -> int:
+    """As many as Inductor may use."""
+    from torch._inductor.async_compile import get_compile_threads
+
+    return get_compile_threads()
 
 
 def cacheable(functions: Iterable[Callable[..., Any]], key: str) -> dict[str, Any]:

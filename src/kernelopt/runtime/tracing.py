@@ -44,11 +44,15 @@ class Traced:
         return any(_is_random(node) for node in self.module.graph.nodes)
 
 
+def weights_of(module: fx.GraphModule) -> list[int]:
+    """Which inputs of Dynamo's graph are parameters or buffers."""
+    placeholders = module.graph.find_nodes(op="placeholder")
+    return [at for at, node in enumerate(placeholders) if internals.is_weight(node)]
+
+
 def trace(module: fx.GraphModule, inputs: Sequence[Any]) -> Traced:
     """Call this from a torch.compile backend, with what the backend was given."""
-    weights = [
-        at for at, node in enumerate(module.graph.find_nodes(op="placeholder")) if internals.is_weight(node)
-    ]
+    weights = weights_of(module)
     functional = internals.functional_graph(module, inputs)
     _normalize(functional.graph)
     functional.recompile()

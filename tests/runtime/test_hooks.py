@@ -1,0 +1,80 @@
+import copy
+import gc
+import re
+import weakref
+from collections import OrderedDict
+
+import pytest
+import torch
+from torch import nn
+from torch._dynamo.eval_frame import _debug_get_cache_entry_list
+
+from kernelopt.runtime.backend import stitch
+
+close = torch.testing.assert_close
+
+
+def plus_two(module, args, result):
+    return result + 2
+
+
+@pytest.fixture
+def warmed(patches_for):
+    def make(model):
+        x = torch.randn(2, 4, 6, 6)
+        fast = stitch(model, patches_for(model, x))
+        for _ in range(3):
+            fast(x)
+        return fast, x
+
+    return make
+
+
+def guarded_tables(fast):
+    (entry,) = _debug_get_cache_entry_list(fast._entry.__code__)
+    return set(re.findall(r"\['3'\]\.(_\w+_hooks\w*)", str(entry.guard_manager)))
+
+
+def test_inference_guards_only_the_forward_hooks(make_net, warmed):
+    assert guarded_tables(warmed(make_net())[0]) == {"_forward_hooks", "_forward_pre_hooks"}
+
+
+def test_a_model_that_turns_gradients_on_keeps_its_guards_on_backward_hooks(make_net, warmed):
+    class Tracking(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.net = make_net()
+
+        def forward(self, x):
+            y = self.net(x)
+            with torch.enable_grad():
+                return y + 1
+
+    assert {"_backward_hooks", "_backward_pre_hooks"} < guarded_tables(warmed(Tracking().eval())[0])
+
+
+def test_hooks_that_are_put_back_without_registering_run(make_net, warmed):
+    model = make_net()
+    fast, x = warmed(model)
+    plain = model(x)
+    model.body[3]._forward_hooks = OrderedDict({0: plus_two})
+    close(fast(x), plain + 2)
+
+
+def test_a_layer_that_had_its_hook_before_it_joined_the_model_runs_it(make_net, warmed):
+    model = make_net()
+    spare = copy.deepcopy(model.body[3])
+    spare.register_forward_hook(plus_two)
+    fast, x = warmed(model)
+    plain = model(x)
+    model.body[3] = spare
+    close(fast(x), plain + 2)
+
+
+def test_a_dropped_model_is_freed(make_net, warmed):
+    model = make_net()
+    warmed(model)
+    weight = weakref.ref(model.body[0].weight)
+    del model
+    gc.collect()
+    assert weight() is None
