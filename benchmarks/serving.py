@@ -63,6 +63,7 @@ def loading(bundle: str) -> dict[str, dict[str, float]]:
             command = [sys.executable, __file__, bundle, "--first-call", way]
             printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
             seconds[way].append(float(printed))
+            print(f"{way}: {seconds[way][-1]:.1f} s", file=sys.stderr)
     cold = {way: times[0] for way, times in seconds.items()}
     warm = {way: statistics.median(times[1:]) for way, times in seconds.items()}
     return {
@@ -127,7 +128,7 @@ def mixed(fast: torch.nn.Module, built: Built, subjects: list[Subject], count: i
         for args, kwargs in reversed(requests[count:]):
             model(*args, **kwargs)
         served, before = dict(router_of(fast).served), compiles()
-        with timing.alone():
+        with timing.alone(hush=first.device == "cuda"):
             times = [
                 timing.mean_ms(partial(model, *args, **kwargs), timing.synchronizer(first.device))
                 for args, kwargs in requests[:count]
