@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -66,9 +67,16 @@ def test_the_served_models_published_figures_follow_from_their_summary(dtype):
     root = PUBLISHED.parents[2]
     summary = BatchSummary.model_validate_json((root / f"benchmarks/served/{dtype}.json").read_text())
     page = (root / "docs/benchmarks.md").read_text()
-    gains = [problem.over.compile_best for problem in summary.problems]
-    assert f"**{geometric_mean(gains):.2f}×**" in page
-    assert all(f"| {problem.latency_ms.optimized:.3f} ms |" in page for problem in summary.problems)
+    gains = []
+    for problem in summary.problems:
+        cells = rf"\| {problem.latency_ms.optimized:.3f} ms \| {problem.speedup:.2f}×[ †]+\| ([\d.]+)×"
+        (gain,) = map(float, re.findall(cells, page))
+        # Where the summary lacks max-autotune, the page's further modes can only lower the gain.
+        stored = round(problem.over.compile_best, 2)
+        assert gain == stored if "H200" in problem.device else gain <= stored
+        gains.append(gain)
+    (mean,) = re.findall(rf"\| {summary.geomean:.2f}× \| \*\*([\d.]+)×\*\* \|", page)
+    assert float(mean) == pytest.approx(geometric_mean(gains), abs=0.01)
 
 
 def test_a_mode_that_failed_in_a_run_is_named_in_the_summary(write_models):
