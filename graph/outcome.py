@@ -39,6 +39,13 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
     failed = [gate for gates in judged for gate in gates if gate.status == "failed"]
     winner_ms = winner.latency_ms if winner else optimized_ms
     cautious = slowed_baseline(candidates[0].latency_ms, winner_ms, gained) if gained else None
+    gains = gain_by_kind(gained, patches) if gained else {}
+    unpaired = gained is not None and best_mode not in gained.latency_ms
+    notes = [*state["notes"], *_rejections(state), *disturbance(winner, gained), *_overstatement(cautious)]
+    if gained and not gains:
+        notes.append("The gain is not split by patch kind, because a part of the bundle could not be timed.")
+    if unpaired:
+        notes.append(f"The best mode, {best_mode}, could be timed only alone, not beside the bundle.")
     return RunResult(
         status="optimized" if patches else "unchanged",
         device=machine.name,
@@ -61,13 +68,14 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
         baselines_ms=times,
         failed_modes=state.get("failed_modes", {}),
         best_mode=best_mode,
+        unpaired=unpaired,
         recommended=None if gained and optimized_ms < times[fastest] else fastest,
-        gain_by_kind=gain_by_kind(gained, patches) if gained else {},
+        gain_by_kind=gains,
         speedup_over_playbook=_over_playbook(state, gained, patches) if with_llm and gained else None,
         proves_nothing=list(
             dict.fromkeys(reason for one in state["verdicts"] for reason in one.proves_nothing)
         ),
-        notes=[*state["notes"], *_rejections(state), *disturbance(winner, gained), *_overstatement(cautious)],
+        notes=notes,
         failures_per_gate=dict(Counter(gate.index for gate in failed)),
         blocks=candidates[0].blocks,
         kernels_before=candidates[0].metrics,
@@ -78,9 +86,15 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
 
 
 def gain_by_kind(speed: Speed, patches: Sequence[Patch]) -> dict[str, float]:
-    """What each kind adds to those before it. A kind's rival holds that kind and the earlier ones."""
+    """What each kind adds to those before it, or nothing if a rival could not be timed.
+
+    A kind's rival holds that kind and the earlier ones, so the last kind's is the result itself.
+    """
+    kinds = [kind for kind in KIND_ORDER if any(patch.kind == kind for patch in patches)]
+    if any(kind not in speed.speedup for kind in kinds[:-1]):
+        return {}
     gains, earlier = {}, 1.0
-    for kind in (kind for kind in KIND_ORDER if any(patch.kind == kind for patch in patches)):
+    for kind in kinds:
         reached = speed.speedup[DEFAULT] / speed.speedup.get(kind, 1.0)
         gains[str(kind)], earlier = reached / earlier, reached
     return gains

@@ -60,7 +60,11 @@ def score_run(problem: Problem, run: RunResult) -> Score:
     fields |= {name: getattr(run, name) for name in copied}
     result = unscored(problem, run.status, run.error).model_copy(update=fields)
     return Score(
-        result=result, versions=run.versions, modes=list(run.baselines_ms), failed_modes=run.failed_modes
+        result=result,
+        versions=run.versions,
+        modes=list(run.baselines_ms),
+        failed_modes=run.failed_modes,
+        unpaired=run.unpaired,
     )
 
 
@@ -75,7 +79,8 @@ def scores_of(results: Sequence[ProblemResult]) -> Scores:
     ended = [result for result in results if result.status != "pending"]
     won = [result for result in ended if result.status == "optimized"]
     meaningful = [result for result in ended if not result.proves_nothing]
-    kinds = dict.fromkeys(kind for result in ended for kind in result.gain_by_kind)
+    split = [result for result in ended if not result.unsplit]
+    kinds = dict.fromkeys(kind for result in split for kind in result.gain_by_kind)
     return Scores(
         count=len(ended),
         optimized=len(won),
@@ -84,7 +89,7 @@ def scores_of(results: Sequence[ProblemResult]) -> Scores:
         geomean_meaningful=_geomeans(meaningful) if meaningful else None,
         fast_p={f"{p:g}": sum(result.speedup > p for result in won) / len(ended) for p in FAST_P if ended},
         gain_by_kind={
-            kind: statistics.geometric_mean(result.gain_by_kind.get(kind, 1.0) for result in ended)
+            kind: statistics.geometric_mean(result.gain_by_kind.get(kind, 1.0) for result in split)
             for kind in kinds
         },
     )
@@ -142,6 +147,8 @@ def _notes(results: Sequence[ProblemResult], devices: list[str]) -> Iterable[str
     for index in sorted({index for result in ended for index in result.skipped_gates}):
         unjudged = [result.label for result in ended if index in result.skipped_gates]
         yield f"Gate {index} was skipped for {', '.join(unjudged)}. Their reports say why."
+    if unsplit := [result.label for result in ended if result.unsplit]:
+        yield f"The gains by patch kind leave out {', '.join(unsplit)}, where a part could not be timed."
     if len(devices) > 1:
         yield f"The problems ran on different devices: {', '.join(devices)}."
 
@@ -194,7 +201,10 @@ def _row(result: ProblemResult) -> dict[str, object]:
         "speedup_cautious": result.speedup_cautious,
         "speedup_over_eager": result.over.eager,
         "speedup_over_best_mode": result.over.compile_best,
-        **{f"gain_{kind}": result.gain_by_kind.get(kind, 1.0) for kind in PATCH_KINDS},
+        **{
+            f"gain_{kind}": None if result.unsplit else result.gain_by_kind.get(kind, 1.0)
+            for kind in PATCH_KINDS
+        },
     }
     return {
         **result.model_dump(include={"level", "id", "name", "status"}),

@@ -61,9 +61,8 @@ def _timings(result: RunResult) -> list[str]:
     if released:
         lines.append(f"  {'KernelOPT':<42}{released:>10.3f} ms")
         kinds = ", ".join(f"{kind} {gain:.2f}x" for kind, gain in result.gain_by_kind.items())
-        lines.append(
-            f"  At least {result.speedup_low:.2f}x over torch.compile (95%). By patch kind: {kinds}."
-        )
+        split = f" By patch kind: {kinds}." if kinds else ""
+        lines.append(f"  At least {result.speedup_low:.2f}x over torch.compile (95%).{split}")
     if result.speedup_over_playbook:
         lines.append(f"  {result.speedup_over_playbook:.2f}x over the playbook alone.")
     return lines

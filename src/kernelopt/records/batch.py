@@ -55,6 +55,11 @@ class ProblemResult(Record):
     def label(self) -> str:
         return str(self.id) if self.level is None else f"L{self.level}/{self.id}"
 
+    @property
+    def unsplit(self) -> bool:
+        """Whether it has a gain whose shares by patch kind were not measured."""
+        return self.status == "optimized" and not self.gain_by_kind
+
 
 class Scores(Record):
     """Over the problems of one group that have ended."""
@@ -67,7 +72,7 @@ class Scores(Record):
     geomean_meaningful: Speedups | None = None
     # The share of problems that are optimized and more than p times faster than default torch.compile, by p.
     fast_p: dict[str, float] = {}
-    # Geometric means, whose product is `geomean.compile` when every run split its gain.
+    # Geometric means without the unsplit problems. With none of those, their product is `geomean.compile`.
     gain_by_kind: dict[str, float] = {}
 
 

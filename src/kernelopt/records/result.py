@@ -72,11 +72,13 @@ class RunResult(Record):
     # Every baseline that was measured, and the best of torch.compile's modes among them.
     baselines_ms: dict[str, float] = {}
     best_mode: str | None = None
+    # Whether that mode could be timed only alone, not beside the released bundle.
+    unpaired: bool = False
     # The modes that are no baseline, each with the cause.
     failed_modes: dict[str, str] = {}
     # The baseline to use instead, when the result is not faster than all three.
     recommended: str | None = None
-    # Factors whose product is the speedup.
+    # Factors whose product is the speedup. Empty if a part of the bundle could not be timed.
     gain_by_kind: dict[str, float] = {}
     speedup_over_playbook: float | None = None
     # With several shapes, the figures above are the first one's.

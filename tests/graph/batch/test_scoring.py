@@ -96,7 +96,8 @@ def test_a_mode_that_failed_in_a_run_is_named_in_the_summary(write_models):
 
 def test_the_summary_gives_the_mean_without_a_slowed_baseline(write_models):
     problems = find_problems(write_models("1_relu.py", "2_relu.py"))
-    run = RunResult(status="optimized", device="cpu", subject=Subject(model="m", device="cpu"), speedup=8)
+    subject = Subject(model="m", device="cpu")
+    run = RunResult(status="optimized", device="cpu", subject=subject, speedup=8, gain_by_kind={"graph": 8})
     runs = [run, run.model_copy(update={"speedup_cautious": 2})]
     scores = {problem.slug: score_run(problem, run) for problem, run in zip(problems, runs, strict=True)}
     summary = summarize(Plan(settings=Settings(), problems=problems, memory=""), scores)

@@ -1,0 +1,71 @@
+"""A timing that failed is never reported as one that was taken."""
+
+import csv
+
+import pytest
+
+from kernelopt.cli.summary import summary
+from kernelopt.configs.settings import Settings
+from kernelopt.graph.batch.folder import Plan
+from kernelopt.graph.batch.problems import Problem
+from kernelopt.graph.batch.scoring import score_run, summarize, table
+from kernelopt.graph.outcome import result_of
+from kernelopt.records.gates import Speed, Verdict
+from kernelopt.records.patch import Patch
+from kernelopt.records.roles import Capture
+from kernelopt.records.search import Candidate
+from kernelopt.records.subject import Machine, Subject
+
+RATIOS = {"eager": 8.0, "default": 6.0, "reduce-overhead": 1.6, "dispatch": 1.5}
+PROBLEMS = [Problem(level=1, id=at, name="net", slug=f"net{at}", path="net.py", source="") for at in (5, 10)]
+
+
+def run_without(*untimed):
+    ratios = {label: ratio for label, ratio in RATIOS.items() if label not in untimed}
+    speed = Speed(latency_ms={"optimized": 1.0, **ratios}, speedup=ratios, speedup_low=ratios)
+    patches = [
+        Patch(kind=kind, fingerprint=kind, source="", description="", family=kind)
+        for kind in ("dispatch", "kernel")
+    ]
+    state = {
+        "capture": Capture(machine=Machine(device="cpu", name="cpu"), graphs=[], eager_ms=8.0),
+        "candidates": [Candidate(id="baseline", latency_ms=6.0, description="")],
+        "baselines_ms": {"eager": 8.0, "default": 6.0, "reduce-overhead": 1.4},
+        "finalists": [patches],
+        "verdicts": [Verdict(accepted=True, gates=[], speed=speed)],
+        "attempts": [],
+        "notes": [],
+    }
+    return result_of(state, Subject(model="net", device="cpu"), with_llm=False)
+
+
+def batch_of(*runs):
+    scores = {problem.slug: score_run(problem, run) for problem, run in zip(PROBLEMS, runs, strict=True)}
+    return summarize(Plan(settings=Settings(), problems=PROBLEMS, memory=""), scores)
+
+
+def test_a_run_whose_timings_all_ended_has_no_caveat():
+    run = run_without()
+    assert (run.gain_by_kind, run.unpaired, run.notes) == ({"dispatch": 4.0, "kernel": 1.5}, False, [])
+    assert "By patch kind: dispatch 4.00x, kernel 1.50x." in summary(run)
+
+
+def test_a_part_that_was_not_timed_is_not_credited_with_the_whole_gain():
+    run = run_without("dispatch")
+    assert (run.speedup, run.gain_by_kind) == (6.0, {})
+    assert "not split by patch kind" in run.notes[0]
+    assert "By patch kind" not in summary(run)
+
+
+def test_a_batch_does_not_count_an_unsplit_gain_as_no_gain():
+    batch = batch_of(run_without(), run_without("dispatch"))
+    assert batch.overall.gain_by_kind == pytest.approx({"dispatch": 4.0, "kernel": 1.5})
+    assert any("leave out L1/10," in note for note in batch.notes)
+    assert [row["gain_kernel"] for row in csv.DictReader(table(batch).splitlines())] == ["1.5", ""]
+
+
+def test_a_best_mode_that_was_timed_only_alone_is_named_in_the_run_and_the_batch():
+    run = run_without("reduce-overhead")
+    assert (run.unpaired, run.latency_ms.compile_best) == (True, 1.4)
+    assert "reduce-overhead, could be timed only alone" in run.notes[0]
+    assert any("of L1/10 could be timed only alone" in note for note in batch_of(run_without(), run).notes)
