@@ -112,3 +112,49 @@ def test_a_number_in_a_tensor_is_never_taken_from_an_earlier_trace(model, number
     x = torch.arange(12.0).view(3, 4)
     for number in numbers:
         torch.testing.assert_close(compiled(x, number), model(x, number))
+
+
+def test_a_model_that_turns_autocast_on_follows_the_default_dtype():
+    def lowered(x):
+        with torch.autocast("cpu"):
+            return x @ x
+
+    x, usual = torch.randn(4, 4), torch.get_autocast_dtype("cpu")
+    assert [was_read_back(lowered, x) for _ in range(2)] == [False, True]
+    torch.set_autocast_dtype("cpu", torch.float16)
+    try:
+        assert not was_read_back(lowered, x)
+    finally:
+        torch.set_autocast_dtype("cpu", usual)
+
+
+@pytest.mark.parametrize(
+    "renewed",
+    [
+        lambda: torch.compiler.config.patch(cache_key_tag="second"),
+        lambda: torch._inductor.config.patch(unsafe_marked_cacheable_functions={"mine.scaled": "second"}),
+    ],
+)
+def test_what_renews_the_caches_of_torch_renews_a_trace(renewed):
+    model, x = nn.ReLU(), torch.ones(2)
+    was_read_back(model, x)
+    with renewed():
+        assert [was_read_back(model, x) for _ in range(2)] == [False, True]
+
+
+@pytest.mark.parametrize(("kernel", "more"), [("flash", ()), ("cudnn", (None, False))])
+def test_attention_that_also_returns_numbers_is_read_back(kernel, more):
+    def attend(x):
+        return getattr(torch.ops.aten, f"_scaled_dot_product_{kernel}_attention")(x, x, x, *more)[0]
+
+    found = []
+
+    def backend(module, inputs):
+        found.append(trace_cache.cached_trace(module, inputs))
+        return lambda *values: values
+
+    for _ in range(2):
+        compiled = torch.compile(entry_point(attend), backend=backend, dynamic=False)
+        compiled(torch.empty(1, 2, 16, 64, dtype=torch.bfloat16, device="meta"))
+    assert [any(node.meta for node in each.module.graph.nodes) for each in found] == [True, False]
+    assert found[0].module.code == found[1].module.code

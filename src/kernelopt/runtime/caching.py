@@ -25,8 +25,9 @@ def _own_code() -> str:
 
 def circumstances() -> str:
     """What a trace may depend on, and torch's own key leaves out."""
+    # The dtype counts while autocast is off too, since the model may turn it on.
     autocast = [
-        str(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else None
+        [torch.is_autocast_enabled(device), str(torch.get_autocast_dtype(device))]
         for device in ("cpu", "cuda")
     ]
     cuda = torch.backends.cuda

@@ -52,13 +52,31 @@ def batch_counters(model: torch.nn.Module) -> Callable[[], list[Any]]:
     return lambda: [buffers[name] for buffers in holders]
 
 
+def _hook_guards() -> tuple[Any, dict[str, Any]]:
+    """All guards of the graph being compiled, and by name those which say that a module has no hooks."""
+    guards = torch._guards.TracingContext.get().guards_context.dynamo_guards
+    return guards, {
+        each.name: each for each in guards if each.create_fn_name() == "EMPTY_NN_MODULE_HOOKS_DICT"
+    }
+
+
+def enforce_hook_guards() -> None:
+    """For the graph being compiled. Outside `careful_compiles`, Dynamo would not check them."""
+    from torch._dynamo import config
+    from torch._dynamo.guards import GuardBuilder
+
+    if config.skip_nnmodule_hook_guards:
+        guards, empty = _hook_guards()
+        for guard in empty.values():
+            guards.add(guard.originating_source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
+
+
 def drop_idle_hook_guards(module: GraphModule) -> None:
     """For the graph being compiled. Guards that a module has no hooks are half of all, and each takes time.
 
     A hook that takes keywords is among the plain ones too, and a backward hook needs gradients.
     """
-    guards = torch._guards.TracingContext.get().guards_context.dynamo_guards
-    empty = {guard.name: guard for guard in guards if guard.create_fn_name() == "EMPTY_NN_MODULE_HOOKS_DICT"}
+    guards, empty = _hook_guards()
     graphs = [part.graph for part in module.modules() if isinstance(part, GraphModule)]
     calls = [str(node.target) for graph in graphs for node in graph.nodes if node.op == "call_function"]
     gradients = torch.is_grad_enabled() or any("grad" in call or "inference_mode" in call for call in calls)
@@ -224,6 +242,13 @@ def cache_folder_for(module: GraphModule) -> Path | None:
     except BypassAOTAutogradCache:
         return None
     return Path(cache_dir()) if config.enable_autograd_cache and not inductor.force_disable_caches else None
+
+
+def cache_tags() -> list[Any]:
+    """What users change to make torch's caches miss, as after editing a function that they marked."""
+    from torch._inductor import config
+
+    return [torch.compiler.config.cache_key_tag, sorted(config.unsafe_marked_cacheable_functions.items())]
 
 
 def triton_cache_folder(card: int) -> str:

@@ -74,6 +74,7 @@ def _file_for(module: fx.GraphModule, inputs: Sequence[Any]) -> Path | None:
     on_gpu = any(value.is_cuda for value in inputs)
     setting = [
         circumstances(),
+        internals.cache_tags(),
         torch.__version__,
         torch.version.git_version,
         [device_name("cuda"), torch.cuda.current_device()] if on_gpu else None,
@@ -95,7 +96,8 @@ def _can_be_stored(traced: Traced) -> bool:
 
 
 def _has_fixed_size(value: Any) -> bool:
-    return value is None or (
+    """Flash and cuDNN attention also return plain numbers."""
+    return isinstance(value, int | None) or (
         isinstance(value, torch.Tensor) and all(isinstance(size, int) for size in value.shape)
     )
 
