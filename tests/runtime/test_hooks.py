@@ -78,3 +78,25 @@ def test_a_dropped_model_is_freed(make_net, warmed):
     del model
     gc.collect()
     assert weight() is None
+
+
+def test_a_hook_that_was_away_while_the_model_compiled_again_runs(make_net, warmed):
+    model = make_net()
+    model.body[3].register_forward_hook(plus_two)
+    fast, x = warmed(model)
+    hooks = dict(model.body[3]._forward_hooks)
+    model.body[3]._forward_hooks.clear()
+    plain = fast(x)
+    model.body[3]._forward_hooks.update(hooks)
+    close(fast(x), plain + 2)
+
+
+def test_a_hooked_layer_that_had_a_stand_in_runs_its_hook(make_net, warmed):
+    model = make_net()
+    hooked, stand_in = model.body[3], copy.deepcopy(model.body[3])
+    hooked.register_forward_hook(plus_two)
+    fast, x = warmed(model)
+    model.body[3] = stand_in
+    plain = fast(x)
+    model.body[3] = hooked
+    close(fast(x), plain + 2)

@@ -25,6 +25,7 @@ from kernelopt.runtime.caching import cached_compile
 from kernelopt.runtime.calls import unverified_here
 from kernelopt.runtime.direct import directly
 from kernelopt.runtime.launcher import Launcher, Shared
+from kernelopt.runtime.overlap import unless_overlapping, writes_shared_memory
 from kernelopt.runtime.precompiling import precompile
 from kernelopt.runtime.replay import Lane
 from kernelopt.runtime.rewriting import rewrite
@@ -72,8 +73,15 @@ class Backend:
             run = (internals.inductor_compile if training else cached_compile)(
                 module, inputs, on_compiled, {}
             )
+        elif writes_shared_memory(inputs, traced.changed):
+            # Not through Inductor either: its caches take no note of shared memory.
+            run = internals.forward_of(module)
         else:
             run = self._compile(module, inputs, traced, on_compiled, applied)
+            if traced.changed:
+                run = unless_overlapping(run, internals.forward_of(module), inputs, traced.changed)
+        if self._entry is not None:
+            internals.enforce_hook_guards()
         self.applied |= applied
         self.graphs += 1
         self.unmatched += not applied
@@ -167,7 +175,7 @@ class Stitched:
         weakref.finalize(self, self.backend.release).atexit = False
         self._entry, self._dynamic = entry, dynamic
         self._compiled = self._compile(self.backend)
-        # A graph that compiles outside `_first_call` has no guards on hooks, and would skip a new one.
+        # Outside `_first_call`, the frames between graphs get no guards on hooks, and would skip a new one.
         self._guarded_graphs = 0
         self._circumstances: tuple[int, bool, bool] | None = None
         # The launcher that can start early, and where its activations are among the call's inputs.
