@@ -124,6 +124,21 @@ def test_patches_run_on_the_verified_call_only(tmp_path):
         assert new.eval()(*built.args)[0].requires_grad
 
 
+def test_arguments_that_overlap_one_that_is_written_run_the_original(tmp_path):
+    source = MODEL.replace("self, x, scale=2.0):", "self, x, counter, scale=2.0):\n        counter.add_(1)")
+    subject = subject_for(tmp_path, source=source.replace("8)]", "8), torch.zeros(8)]"))
+    new = build_class(subject, exported(subject, patches_for(subject, marker=1), tmp_path))
+    model, x = build(subject).model, torch.randn(4, 8)
+
+    def agrees(counter_of):
+        first, second = (each(y, counter_of(y))[0] for each, y in [(new, x.clone()), (model, x.clone())])
+        return torch.allclose(first, second, atol=1e-6)
+
+    with running(subject):
+        assert not agrees(lambda _: torch.zeros(8))
+        assert agrees(lambda given: given[1])
+
+
 def test_folded_statistics_follow_a_spell_in_training_mode(tmp_path):
     subject = subject_for(tmp_path, "nn.BatchNorm1d(width)")
     built = build(subject)

@@ -32,6 +32,7 @@ LIBRARY = (
     "records/base",
     "records/sources",
     "runtime/layouts",
+    "runtime/overlap",
     "runtime/swapping",
     "runtime/torch_internals",
     "export/support",
@@ -74,7 +75,7 @@ class ModelNew({model}):
         self.runner = {Runner}(compiled, fold, reader, "{launch}")
 
     def forward(self, {signature}):
-        if not {covered}([{arguments}], VERIFIED{mode}):
+        if not {covered}([{arguments}], VERIFIED{mode}){overlap}:
             if self.training:
                 # Batch norm updates its statistics without raising their versions.
                 self.runner.stamp = None
@@ -143,6 +144,13 @@ def _signature(wiring: Wiring) -> str:
     )
 
 
+def _written_arguments(wiring: Wiring) -> list[int]:
+    """The positions of the arguments that the graph changes in place."""
+    inputs = wiring.traced.module.graph.find_nodes(op="placeholder")
+    names = {wiring.from_argument.get(inputs[at]) for at in wiring.traced.changed}
+    return [at for at, name in enumerate(wiring.arguments) if name in names]
+
+
 def _patched(linker: Linker, model: str, wiring: Wiring, patches: Sequence[Patch]) -> str:
     sites = _sites(linker, wiring, patches)
     kernels = {
@@ -158,12 +166,14 @@ def _patched(linker: Linker, model: str, wiring: Wiring, patches: Sequence[Patch
         )
     options = {name: value for patch in dispatch for name, value in constants(patch.source).items()}
     opaque = any(site.patch.opaque for site in sites.values())
+    written = _written_arguments(wiring)
     used = {
         "strided": bool(sites),
         "as_tuple": any(site.prepare for site in sites.values()),
         "define_op": opaque,
         "call_as_is": opaque and len(wiring.traced.graph.nodes) > SHALLOW_GRAPH,
         "with_kernels": bool(kernels),
+        "writes_shared_memory": bool(written),
         "covered": True,
         "Runner": True,
     }
@@ -193,6 +203,7 @@ def _patched(linker: Linker, model: str, wiring: Wiring, patches: Sequence[Patch
         signature=_signature(wiring),
         arguments=arguments,
         mode={None: "", True: ", self.training", False: ", not self.training"}[wiring.training],
+        overlap=f" or {support['writes_shared_memory']}([{arguments}], {written})" if written else "",
         tensors=", ".join(tensors),
         ending="\n        ".join(wiring.ending),
         **support,
