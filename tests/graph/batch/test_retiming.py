@@ -21,7 +21,8 @@ def settings_for(problem, **more):
 
 def quick_win(problem, **more):
     times = Latencies(eager=10, compile=8, compile_best=6, optimized=2)
-    won = unscored(problem, "optimized").model_copy(update={"speedup": 4, "latency_ms": times, **more})
+    figures = {"speedup": 4, "gain_by_kind": {"graph": 4}, "latency_ms": times}
+    won = unscored(problem, "optimized").model_copy(update=figures | more)
     return Score(result=won, modes=["eager", "default", "default+freezing"])
 
 
