@@ -113,7 +113,8 @@ def verify(state: State) -> Update:
             }
         )["verdict"]
         if verdict.accepted and verdict.speed:
-            speed = with_contenders(verdict.speed, state["baselines_ms"], partial(speedup_over, submission))
+            paired = partial(speedup_over, submission, say=shop.say)
+            speed = with_contenders(verdict.speed, state["baselines_ms"], paired)
             verdict = verdict.model_copy(update={"speed": speed})
     for gate in verdict.gates:
         shop.say(f"  gate {gate.index} {gate.status}: {gate.reason[:200]}")

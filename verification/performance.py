@@ -3,7 +3,7 @@
 import math
 import statistics
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -164,25 +164,35 @@ def gate_performance(submission: Submission, settings: GateSettings) -> Performa
             GateResult.of(4, "skipped", "timing a candidate's kernels needs a GPU"), None
         )
     pool = current_pool()
-    guilty: list[str] = []
     try:
         with tempfile.TemporaryDirectory(dir=pool.scratch) as folder:
             return _measure(_Captures(pool, submission, []), settings, Path(folder))
-    except _Rejected as rejection:
-        reason, guilty = str(rejection), rejection.guilty
-    except ClockMismatch as mismatch:
-        reason = f"the worker's timing disagrees with a clock outside it: {mismatch}"
-    except JobFailed as failure:
-        reason = f"the timing did not finish ({failure.cause}): {failure.message}"
-    return PerformanceOutcome(GateResult.of(4, "failed", reason, guilty=guilty), None)
+    except (_Rejected, ClockMismatch, JobFailed) as failure:
+        guilty = failure.guilty if isinstance(failure, _Rejected) else []
+        return PerformanceOutcome(GateResult.of(4, "failed", _reason(failure), guilty=guilty), None)
 
 
-def speedup_over(submission: Submission, mode: str) -> float | None:
-    """Of a bundle that has passed the gates, paired with one more mode. None when they can't be timed."""
+def _reason(failure: Exception) -> str:
+    if isinstance(failure, ClockMismatch):
+        return f"the worker's timing disagrees with a clock outside it: {failure}"
+    if isinstance(failure, JobFailed):
+        return f"the timing did not finish ({failure.cause}): {failure.message}"
+    return str(failure)
+
+
+def speedup_over(
+    submission: Submission, mode: str, say: Callable[[str], None] = lambda _: None
+) -> float | None:
+    """Of a bundle that has passed the gates, paired with one more mode. Or None, and `say` is told why."""
     pool = current_pool()
     try:
         with tempfile.TemporaryDirectory(dir=pool.scratch) as folder:
             captured, timed = _Captures(pool, submission, []).one([mode], Path(folder))
-    except (_Rejected, ClockMismatch, JobFailed):
-        return None
-    return timed.charged(max(0.0, captured.cached_ms)).speedup_over(mode).middle if mode in timed.ms else None
+    except (_Rejected, ClockMismatch, JobFailed) as failure:
+        why = _reason(failure)
+    else:
+        if mode in timed.ms:
+            return timed.charged(max(0.0, captured.cached_ms)).speedup_over(mode).middle
+        why = captured.untimed.get(mode, "the worker returned no time for it")
+    say(f"{mode} could not be timed beside the bundle: {why:.200}")
+    return None

@@ -38,10 +38,14 @@ def _timed_alone(pool: Pool, subject: Subject, modes: list[str]) -> dict[str, fl
     return dict(zip(modes, times, strict=True))
 
 
+def _say(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
 def _log(title: str, outcomes: Mapping[str, float | str]) -> None:
     """A score keeps only the best mode, so the problem's log gets the others."""
     shown = (f"{mode} {ms if isinstance(ms, str) else round(ms, 4)}" for mode, ms in outcomes.items())
-    print(f"{title}: {', '.join(shown)}", file=sys.stderr)
+    _say(f"{title}: {', '.join(shown)}")
 
 
 def with_baselines(score: Score, settings: Settings) -> Score:
@@ -78,7 +82,7 @@ def with_baselines(score: Score, settings: Settings) -> Score:
                 break
             best[rival] = times[rival]
             if result.status == "optimized" and known.optimized:
-                paired = speedup_over(Submission(subject=subject, bundle=str(bundle)), rival)
+                paired = speedup_over(Submission(subject=subject, bundle=str(bundle)), rival, _say)
                 best[rival] = known.optimized * paired if paired else times[rival]
                 if not paired:
                     unpaired.add(rival)

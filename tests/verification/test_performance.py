@@ -93,11 +93,17 @@ def test_a_real_gain_passes_beside_its_rivals(judged, bundle_of):
 
 
 def test_a_bundle_is_paired_with_one_more_mode_only_if_its_patches_run(gate_pool, subject, bundle_of):
+    said = []
+
     def over_default(*patch):
-        return speedup_over(Submission(subject=subject, bundle=bundle_of(*patch)[0]), "default")
+        return speedup_over(Submission(subject=subject, bundle=bundle_of(*patch)[0]), "default", said.append)
 
     assert over_default(f"return {FAST}") > 2
     assert over_default(f"return {FAST}", "0" * 16) is None
+    [reason] = said
+    assert reason.startswith(
+        "default could not be timed beside the bundle: 1 of the bundle's patches did not"
+    )
 
 
 def test_a_slowdown_fails_with_its_figures(judged):

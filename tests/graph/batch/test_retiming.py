@@ -44,7 +44,7 @@ def test_a_later_mode_that_comes_close_is_timed_beside_the_bundle(problem, monke
         retiming, "_timed_alone", lambda pool, subject, modes: {mode: alone[mode] for mode in modes}
     )
 
-    monkeypatch.setattr(retiming, "speedup_over", lambda _, mode: {"max-autotune": 2.5}[mode])
+    monkeypatch.setattr(retiming, "speedup_over", lambda _, mode, say: {"max-autotune": 2.5}[mode])
     score = quick_win(problem)
     later = retiming.with_baselines(score, settings_for(problem))
     assert (later.result.best_mode, later.result.over.compile_best, later.result.speedup) == (
