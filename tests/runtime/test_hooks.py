@@ -100,3 +100,33 @@ def test_a_hooked_layer_that_had_a_stand_in_runs_its_hook(make_net, warmed):
     plain = fast(x)
     model.body[3] = hooked
     close(fast(x), plain + 2)
+
+
+class Tapped(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.tap = nn.Identity()
+
+    def forward(self, x):
+        tapped = self.tap(x)
+        torch._dynamo.graph_break()
+        return tapped * 3
+
+
+def test_a_hook_runs_in_a_frame_that_compiled_again_without_any_op():
+    model, x = Tapped(), torch.ones(1)
+    fast = stitch(model, [])
+    for _ in range(2):
+        with model.tap.register_forward_hook(plus_two):
+            assert [fast(x).item(), fast(x).item()] == [9, 9]
+        assert [fast(x).item(), fast(x).item()] == [3, 3]
+
+
+def test_a_global_hook_meets_only_the_models_own_modules(make_net, patches_for):
+    model, x = make_net(), torch.randn(2, 4, 6, 6)
+    patches = patches_for(model, x)
+    with (
+        nn.modules.module.register_module_forward_hook(plus_two),
+        torch._inductor.config.patch(force_disable_caches=True),
+    ):
+        close(stitch(model, patches)(x), model(x))

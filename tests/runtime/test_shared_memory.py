@@ -1,12 +1,16 @@
 """A write in place shows in every input that shares the memory."""
 
+import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch import nn
+from torch.testing._internal.two_tensor import TwoTensor
 
 from kernelopt.records.aten import GraphIndex
 from kernelopt.records.patch import Patch
-from kernelopt.runtime.backend import stitch
+from kernelopt.runtime.backend import Stitched, stitch
 from kernelopt.runtime.overlap import writes_shared_memory
 from kernelopt.runtime.tracing import trace_model
 
@@ -82,3 +86,86 @@ def test_overlap_goes_by_addresses(other, shared):
     memory = torch.ones(2, 4)
     assert writes_shared_memory([memory[0], other(memory)], [0]) is shared
     assert not writes_shared_memory([memory[0], other(memory), torch.ones(1)], [2])
+
+
+def interleaved(first, second):
+    """Two inputs of one layout, which are columns of one tensor."""
+    memory = torch.arange(16.0).view(4, 4)
+    return memory[:, first], memory[:, second]
+
+
+def write_then_multiply(written, read):
+    written.add_(1)
+    return (read[None] @ torch.eye(len(read)))[0].relu() * 2
+
+
+@pytest.mark.parametrize("matches", [True, False])
+def test_interleaved_slices_are_compiled_and_may_move(matches):
+    patch = relu_patch(write_then_multiply, interleaved(0, 1) if matches else (torch.ones(5), torch.ones(5)))
+    fast = stitch(write_then_multiply, [patch])
+    for columns in [(0, 1), (3, 0), (2, 2), (1, 3)]:
+        passed, expected = interleaved(*columns), interleaved(*columns)
+        mark = 20 if matches and columns != (2, 2) else 0
+        assert torch.equal(fast(*passed), write_then_multiply(*expected) + mark)
+        assert torch.equal(passed[0]._base, expected[0]._base)
+    assert len(fast.sources) == 1
+
+
+def test_sizes_that_change_are_checked_at_each_call():
+    patch = relu_patch(write_then_multiply, slices(4)).model_copy(update={"any_size": True})
+    fast = Stitched(write_then_multiply, [patch], dynamic=True)
+    memory = torch.ones(16)
+    for size, expected in [(4, [22] * 4), (8, [4, 4, 2, 2, 2, 2, 2, 2]), (5, [22] * 5)]:
+        memory.fill_(1)
+        assert fast(memory[:size], memory[6 : 6 + size]).tolist() == expected
+
+
+def test_two_storages_over_one_memory_are_noticed():
+    fast = stitch(write_then_read, [relu_patch(write_then_read, slices(4))])
+    assert fast(torch.ones(4), torch.ones(4)).tolist() == PATCHED
+    assert fast(*map(torch.from_dlpack, slices(2))).tolist() == SHARED
+
+
+def test_a_written_argument_may_be_a_parameter():
+    class Reader(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.read = nn.Parameter(torch.ones(4))
+
+        def forward(self, written):
+            return write_then_multiply(written, self.read)
+
+    model = Reader()
+    fast = stitch(model, [relu_patch(write_then_multiply, slices(4))])
+    with torch.no_grad():
+        fast(torch.ones(4))
+        assert fast(model.read.detach()).tolist() == [4, 4, 4, 4]
+
+
+def test_a_wrapper_subclass_compiles_without_patches():
+    fast = stitch(write_then_read, [relu_patch(write_then_read, slices(4))])
+    result = fast(torch.ones(4), TwoTensor(torch.ones(4), torch.zeros(4)))
+    assert (result.a.tolist(), result.b.tolist(), fast.applied) == ([2] * 4, [0] * 4, set())
+
+
+@pytest.mark.parametrize(
+    "split", [lambda x: x.unbind(0), lambda x: x.unbind(1), lambda x: x.unbind(3), lambda x: x.chunk(2, -1)]
+)
+def test_the_slices_of_a_cache_do_not_overlap(split):
+    parts = split(torch.zeros(2, 6, 3, 8))
+    assert not writes_shared_memory(parts, range(len(parts)))
+
+
+@given(st.data())
+@settings(max_examples=300, derandomize=True, deadline=None)
+def test_no_overlap_is_missed(data):
+    memory = torch.zeros(1024, dtype=torch.uint8)
+
+    def view():
+        axes = data.draw(st.lists(st.tuples(st.integers(1, 3), st.sampled_from([0, 1, 2, 4, 8])), max_size=3))
+        typed = memory.view(data.draw(st.sampled_from([torch.uint8, torch.int16])))
+        return typed.as_strided([n for n, _ in axes], [n for _, n in axes], data.draw(st.integers(0, 9)))
+
+    written, *others = views = [view() for _ in range(3)]
+    if not writes_shared_memory(views, [0]):
+        assert not any(np.shares_memory(written.numpy(), other.numpy()) for other in others)

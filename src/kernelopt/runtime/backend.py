@@ -23,9 +23,10 @@ from kernelopt.runtime import torch_internals as internals
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.runtime.caching import cached_compile
 from kernelopt.runtime.calls import unverified_here
+from kernelopt.runtime.compile_settings import compiling_with
 from kernelopt.runtime.direct import directly
 from kernelopt.runtime.launcher import Launcher, Shared
-from kernelopt.runtime.overlap import unless_overlapping, writes_shared_memory
+from kernelopt.runtime.overlap import sharing_storage, unless_overlapping, writes_shared_memory
 from kernelopt.runtime.precompiling import precompile
 from kernelopt.runtime.replay import Lane
 from kernelopt.runtime.rewriting import rewrite
@@ -79,12 +80,23 @@ class Backend:
         else:
             run = self._compile(module, inputs, traced, on_compiled, applied)
             if traced.changed:
-                run = unless_overlapping(run, internals.forward_of(module), inputs, traced.changed)
-        if self._entry is not None:
-            internals.enforce_hook_guards()
+                run = unless_overlapping(run, self._eagerly(module, inputs), inputs, traced.changed)
         self.applied |= applied
         self.graphs += 1
         self.unmatched += not applied
+        return run
+
+    def _eagerly(self, module: fx.GraphModule, example: Sequence[Any]) -> Callable[..., Any]:
+        """The graph as it was written, in turn with the patched calls on other streams."""
+        forward, lane = internals.forward_of(module), self.shared.lane
+        card = next((one.device for one in example if isinstance(one, torch.Tensor) and one.is_cuda), None)
+
+        def run(*inputs: Any) -> Any:
+            with lane.lock:
+                if card and not torch.cuda.is_current_stream_capturing():
+                    lane.follow(card)
+                return forward(*inputs)
+
         return run
 
     def _compile(
@@ -108,6 +120,7 @@ class Backend:
         matches = match_patches(GraphIndex(traced.graph), self.patches, any_size=traced.symbolic)
         applied.update(patch.id for patch in [*dispatch, *(match.patch for match in matches)])
         rewritten, compiled = None, None
+        apart = internals.unshared(inputs, sharing_storage(inputs, traced.changed))
         if matches:
             with internals.without_autocast():
                 if not traced.symbolic and any(
@@ -115,7 +128,7 @@ class Backend:
                 ):
                     precompile(list({match.patch.id: match.patch for match in matches}.values()))
                 rewritten = rewrite(traced, matches, inputs)
-                values = internals.fakes([*(inputs[at] for at in rewritten.kept), *rewritten.folded])
+                values = internals.fakes([*(apart[at] for at in rewritten.kept), *rewritten.folded])
                 weights = [new for new, at in enumerate(rewritten.kept) if at in traced.weights]
                 weights += range(len(rewritten.kept), len(values))
                 if not options.get("EAGER"):
@@ -124,7 +137,7 @@ class Backend:
                     if rewritten.bare and not (traced.symbolic or options.get("REPLAY")):
                         compiled = directly(rewritten.module, values, compiled)
         elif not options.get("EAGER"):
-            compiled = cached_compile(module, inputs, on_compiled, inductor)
+            compiled = cached_compile(module, apart, on_compiled, inductor)
         compiled = compiled or internals.forward_of(rewritten.module if rewritten else module)
         if rewritten is None and not options.get("REPLAY"):
             return compiled
@@ -173,17 +186,14 @@ class Stitched:
             self.backend.modules,
         )
         weakref.finalize(self, self.backend.release).atexit = False
-        self._entry, self._dynamic = entry, dynamic
-        self._compiled = self._compile(self.backend)
-        # Outside `_first_call`, the frames between graphs get no guards on hooks, and would skip a new one.
-        self._guarded_graphs = 0
+        self._entry = entry
+        # A frame that compiled without guards on hooks would skip a new one.
+        settings = {"skip_nnmodule_hook_guards": False} | ({"allow_rnn": True} if self._layers else {})
+        compiled = torch.compile(entry, backend=self.backend, dynamic=dynamic)
+        self._compiled = compiling_with(compiled, **settings)
         self._circumstances: tuple[int, bool, bool] | None = None
         # The launcher that can start early, and where its activations are among the call's inputs.
         self._early: tuple[Launcher, list[int]] | None = None
-
-    def _compile(self, backend: Callable[..., Any]) -> Callable[..., Any]:
-        compiled = torch.compile(self._entry, backend=backend, dynamic=self._dynamic)
-        return recurrent.always_tracing_layers(compiled) if self._layers else compiled
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.call(internals.tree_leaves((args, kwargs)), args, kwargs)
@@ -216,18 +226,11 @@ class Stitched:
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
     ) -> Any:
-        backend = self.backend
-        with careful_turn(backend.shared.lane), recurrent.tracing_layers(self._layers):
-            unguarded = backend.graphs - self._guarded_graphs
-            if unguarded and self._circumstances and self._circumstances[0] != circumstances[0]:
-                # To Dynamo this is another backend, so it compiles anew.
-                backend.release()
-                self._compiled = self._compile(functools.partial(backend))
-                unguarded = 0
+        with careful_turn(self.backend.shared.lane), recurrent.tracing_layers(self._layers):
             with internals.backend_errors_unwrapped():
                 result = self._compiled(*args, **kwargs)
             self._learn(leaves)
-            self._guarded_graphs, self._circumstances = backend.graphs - unguarded, circumstances
+            self._circumstances = circumstances
         return result
 
     def _learn(self, leaves: Sequence[Any]) -> None:

@@ -60,7 +60,9 @@ def directly(
     if not all(isinstance(value, torch.Tensor) for value in values):
         return compiled
     devices = {value.device for value in values}
-    graph = _bare_graph(internals.aten_module(module, values).graph) if len(devices) == 1 else None
+    if len(devices) != 1:
+        return compiled
+    graph = _bare_graph(internals.aten_module(internals.forward_of(module), values).graph)
     if graph is None:
         return compiled
     forward, card = fx.GraphModule(torch.nn.Module(), graph).forward, devices.pop().index

@@ -16,7 +16,7 @@ import torch
 from torch._library.custom_ops import OPDEFS, CustomOpDef
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx import Graph, GraphModule, Node
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass
 from torch.utils._pytree import tree_leaves, tree_map
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "OpOverload",
     "OpOverloadPacket",
     "TorchDispatchMode",
+    "is_traceable_wrapper_subclass",
     "tree_leaves",
     "tree_map",
 ]
@@ -52,31 +53,13 @@ def batch_counters(model: torch.nn.Module) -> Callable[[], list[Any]]:
     return lambda: [buffers[name] for buffers in holders]
 
 
-def _hook_guards() -> tuple[Any, dict[str, Any]]:
-    """All guards of the graph being compiled, and by name those which say that a module has no hooks."""
-    guards = torch._guards.TracingContext.get().guards_context.dynamo_guards
-    return guards, {
-        each.name: each for each in guards if each.create_fn_name() == "EMPTY_NN_MODULE_HOOKS_DICT"
-    }
-
-
-def enforce_hook_guards() -> None:
-    """For the graph being compiled. Outside `careful_compiles`, Dynamo would not check them."""
-    from torch._dynamo import config
-    from torch._dynamo.guards import GuardBuilder
-
-    if config.skip_nnmodule_hook_guards:
-        guards, empty = _hook_guards()
-        for guard in empty.values():
-            guards.add(guard.originating_source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
-
-
 def drop_idle_hook_guards(module: GraphModule) -> None:
     """For the graph being compiled. Guards that a module has no hooks are half of all, and each takes time.
 
     A hook that takes keywords is among the plain ones too, and a backward hook needs gradients.
     """
-    guards, empty = _hook_guards()
+    guards = torch._guards.TracingContext.get().guards_context.dynamo_guards
+    empty = {guard.name: guard for guard in guards if guard.create_fn_name() == "EMPTY_NN_MODULE_HOOKS_DICT"}
     graphs = [part.graph for part in module.modules() if isinstance(part, GraphModule)]
     calls = [str(node.target) for graph in graphs for node in graph.nodes if node.op == "call_function"]
     gradients = torch.is_grad_enabled() or any("grad" in call or "inference_mode" in call for call in calls)
@@ -151,7 +134,7 @@ def fakes(inputs: Sequence[Any]) -> list[Any]:
     mode: Any = context.fake_mode
 
     def fake(value: Any) -> Any:
-        if not isinstance(value, torch.Tensor):
+        if not isinstance(value, torch.Tensor) or mode.is_our_fake(value):
             return value
         known = context.tensor_to_context.get(value)
         if known is None:
@@ -161,13 +144,30 @@ def fakes(inputs: Sequence[Any]) -> list[Any]:
     return [fake(value) for value in inputs]
 
 
+def unshared(inputs: Sequence[Any], positions: Sequence[int]) -> Sequence[Any]:
+    """The inputs, with a fake that has memory of its own at each of these positions.
+
+    AOTAutograd would turn views of one storage into that storage, at offsets which later calls need not keep.
+    """
+    from torch._prims_common import clone_preserve_strides
+
+    if not positions:
+        return inputs
+    mode: Any = torch._guards.TracingContext.get().fake_mode
+    shared = dict(zip(positions, fakes([inputs[at] for at in positions]), strict=True))
+    with mode, torch.no_grad():
+        return [clone_preserve_strides(shared[at]) if at in shared else one for at, one in enumerate(inputs)]
+
+
 def functional_graph(module: GraphModule, inputs: Sequence[Any]) -> GraphModule:
     """Dynamo's graph in ATen ops, without in-place ops but for final copies into changed inputs."""
     from torch._dispatch.python import enable_python_dispatcher
     from torch._subclasses.functional_tensor import FunctionalTensorMode, dispatch_functionalize
     from torch.fx.experimental.proxy_tensor import make_fx
 
-    functional = dispatch_functionalize(lambda *values: (module(*values), values), FunctionalTensorMode())
+    # Calling the module itself would run the user's global hooks on it.
+    forward = forward_of(module)
+    functional = dispatch_functionalize(lambda *values: (forward(*values), values), FunctionalTensorMode())
 
     def run(*values: Any) -> Any:
         results, afterwards = functional(*values)

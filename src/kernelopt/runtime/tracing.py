@@ -83,6 +83,9 @@ def trace_model(
 
 
 def try_trace(module: fx.GraphModule, inputs: Sequence[Any]) -> Traced | None:
+    # A wrapper around other tensors has no memory of its own for a patch to read.
+    if any(map(internals.is_traceable_wrapper_subclass, inputs)):
+        return None
     try:
         return trace(module, inputs)
     except (RuntimeError, NotImplementedError, AssertionError):
