@@ -23,10 +23,9 @@ from kernelopt.runtime import torch_internals as internals
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.runtime.caching import cached_compile
 from kernelopt.runtime.calls import unverified_here
-from kernelopt.runtime.compile_settings import compiling_with
 from kernelopt.runtime.direct import directly
 from kernelopt.runtime.launcher import Launcher, Shared
-from kernelopt.runtime.overlap import sharing_storage, unless_overlapping, writes_shared_memory
+from kernelopt.runtime.overlap import unless_overlapping, writes_shared_memory
 from kernelopt.runtime.precompiling import precompile
 from kernelopt.runtime.replay import Lane
 from kernelopt.runtime.rewriting import rewrite
@@ -81,6 +80,8 @@ class Backend:
             run = self._compile(module, inputs, traced, on_compiled, applied)
             if traced.changed:
                 run = unless_overlapping(run, self._eagerly(module, inputs), inputs, traced.changed)
+        if self._entry is not None:
+            internals.enforce_hook_guards()
         self.applied |= applied
         self.graphs += 1
         self.unmatched += not applied
@@ -120,7 +121,6 @@ class Backend:
         matches = match_patches(GraphIndex(traced.graph), self.patches, any_size=traced.symbolic)
         applied.update(patch.id for patch in [*dispatch, *(match.patch for match in matches)])
         rewritten, compiled = None, None
-        apart = internals.unshared(inputs, sharing_storage(inputs, traced.changed))
         if matches:
             with internals.without_autocast():
                 if not traced.symbolic and any(
@@ -128,7 +128,7 @@ class Backend:
                 ):
                     precompile(list({match.patch.id: match.patch for match in matches}.values()))
                 rewritten = rewrite(traced, matches, inputs)
-                values = internals.fakes([*(apart[at] for at in rewritten.kept), *rewritten.folded])
+                values = internals.fakes([*(inputs[at] for at in rewritten.kept), *rewritten.folded])
                 weights = [new for new, at in enumerate(rewritten.kept) if at in traced.weights]
                 weights += range(len(rewritten.kept), len(values))
                 if not options.get("EAGER"):
@@ -137,7 +137,7 @@ class Backend:
                     if rewritten.bare and not (traced.symbolic or options.get("REPLAY")):
                         compiled = directly(rewritten.module, values, compiled)
         elif not options.get("EAGER"):
-            compiled = cached_compile(module, apart, on_compiled, inductor)
+            compiled = cached_compile(module, inputs, on_compiled, inductor)
         compiled = compiled or internals.forward_of(rewritten.module if rewritten else module)
         if rewritten is None and not options.get("REPLAY"):
             return compiled
@@ -186,14 +186,18 @@ class Stitched:
             self.backend.modules,
         )
         weakref.finalize(self, self.backend.release).atexit = False
-        self._entry = entry
-        # A frame that compiled without guards on hooks would skip a new one.
-        settings = {"skip_nnmodule_hook_guards": False} | ({"allow_rnn": True} if self._layers else {})
-        compiled = torch.compile(entry, backend=self.backend, dynamic=dynamic)
-        self._compiled = compiling_with(compiled, **settings)
+        self._entry, self._dynamic = entry, dynamic
+        self._compiled = self._compile(self.backend)
+        # Outside `_first_call`, a frame without a graph gets no guards on hooks, and would skip a new one.
+        self._unguarded = False
+        self._frames = internals.frame_counter()
         self._circumstances: tuple[int, bool, bool] | None = None
         # The launcher that can start early, and where its activations are among the call's inputs.
         self._early: tuple[Launcher, list[int]] | None = None
+
+    def _compile(self, backend: Callable[..., Any]) -> Callable[..., Any]:
+        compiled = torch.compile(self._entry, backend=backend, dynamic=self._dynamic)
+        return recurrent.always_tracing_layers(compiled) if self._layers else compiled
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.call(internals.tree_leaves((args, kwargs)), args, kwargs)
@@ -207,17 +211,18 @@ class Stitched:
         lane = self.backend.shared.lane
         with lane.lock:
             lane.wait_for_compiles()
-            if self._early is None:
-                return self._compiled(*args, **kwargs)
-            launcher, positions = self._early
-            if launcher is self.backend.whole:
+            launcher, positions = self._early or (None, ())
+            if launcher and launcher is self.backend.whole:
                 launcher.start_early([leaves[at] for at in positions])
+            frames = self._frames()
             try:
                 return self._compiled(*args, **kwargs)
             finally:
-                launcher.end_early()
-                if launcher is not self.backend.whole:
-                    self._learn(leaves)
+                self._unguarded |= frames != self._frames()
+                if launcher:
+                    launcher.end_early()
+                    if launcher is not self.backend.whole:
+                        self._learn(leaves)
 
     def _first_call(
         self,
@@ -226,7 +231,13 @@ class Stitched:
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
     ) -> Any:
-        with careful_turn(self.backend.shared.lane), recurrent.tracing_layers(self._layers):
+        backend = self.backend
+        with careful_turn(backend.shared.lane), recurrent.tracing_layers(self._layers):
+            if self._unguarded and self._circumstances and self._circumstances[0] != circumstances[0]:
+                # To Dynamo this is another backend, so it compiles anew.
+                backend.release()
+                self._compiled = self._compile(functools.partial(backend))
+                self._unguarded = False
             with internals.backend_errors_unwrapped():
                 result = self._compiled(*args, **kwargs)
             self._learn(leaves)

@@ -1,6 +1,7 @@
 """LSTM and GRU layers as single nodes. Dynamo would break its graph at them, or unroll each step."""
 
 import contextlib
+import contextvars
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -78,3 +79,29 @@ def with_whole_layers(model: Callable[..., Any]) -> Callable[..., Any]:
 
 def tracing_layers(wanted: bool) -> contextlib.AbstractContextManager[Any]:
     return internals.dynamo_settings(allow_rnn=True) if wanted else contextlib.nullcontext()
+
+
+_calling = contextvars.ContextVar("calling a model with whole layers", default=False)
+_while_compiling = contextlib.ExitStack()
+
+
+def _compile_starts(_: object) -> None:
+    _while_compiling.enter_context(tracing_layers(_calling.get()))
+
+
+def _compile_ends(_: object) -> None:
+    _while_compiling.close()
+
+
+def always_tracing_layers(compiled: Callable[..., Any]) -> Callable[..., Any]:
+    """Any call may compile. Dynamo's settings are the process's, so they change only while one does."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        internals.around_compiles(_compile_starts, _compile_ends)
+        token = _calling.set(True)
+        try:
+            return compiled(*args, **kwargs)
+        finally:
+            _calling.reset(token)
+
+    return call

@@ -53,13 +53,31 @@ def batch_counters(model: torch.nn.Module) -> Callable[[], list[Any]]:
     return lambda: [buffers[name] for buffers in holders]
 
 
+def _hook_guards() -> tuple[Any, dict[str, Any]]:
+    """All guards of the graph being compiled, and by name those which say that a module has no hooks."""
+    guards = torch._guards.TracingContext.get().guards_context.dynamo_guards
+    return guards, {
+        each.name: each for each in guards if each.create_fn_name() == "EMPTY_NN_MODULE_HOOKS_DICT"
+    }
+
+
+def enforce_hook_guards() -> None:
+    """For the graph being compiled. Outside `careful_compiles`, Dynamo would not check them."""
+    from torch._dynamo import config
+    from torch._dynamo.guards import GuardBuilder
+
+    if config.skip_nnmodule_hook_guards:
+        guards, empty = _hook_guards()
+        for guard in empty.values():
+            guards.add(guard.originating_source.make_guard(GuardBuilder.SEQUENCE_LENGTH))
+
+
 def drop_idle_hook_guards(module: GraphModule) -> None:
     """For the graph being compiled. Guards that a module has no hooks are half of all, and each takes time.
 
     A hook that takes keywords is among the plain ones too, and a backward hook needs gradients.
     """
-    guards = torch._guards.TracingContext.get().guards_context.dynamo_guards
-    empty = {guard.name: guard for guard in guards if guard.create_fn_name() == "EMPTY_NN_MODULE_HOOKS_DICT"}
+    guards, empty = _hook_guards()
     graphs = [part.graph for part in module.modules() if isinstance(part, GraphModule)]
     calls = [str(node.target) for graph in graphs for node in graph.nodes if node.op == "call_function"]
     gradients = torch.is_grad_enabled() or any("grad" in call or "inference_mode" in call for call in calls)
@@ -134,7 +152,7 @@ def fakes(inputs: Sequence[Any]) -> list[Any]:
     mode: Any = context.fake_mode
 
     def fake(value: Any) -> Any:
-        if not isinstance(value, torch.Tensor) or mode.is_our_fake(value):
+        if not isinstance(value, torch.Tensor):
             return value
         known = context.tensor_to_context.get(value)
         if known is None:
@@ -142,21 +160,6 @@ def fakes(inputs: Sequence[Any]) -> list[Any]:
         return mode.from_tensor(value, symbolic_context=known, source=known.tensor_source)
 
     return [fake(value) for value in inputs]
-
-
-def unshared(inputs: Sequence[Any], positions: Sequence[int]) -> Sequence[Any]:
-    """The inputs, with a fake that has memory of its own at each of these positions.
-
-    AOTAutograd would turn views of one storage into that storage, at offsets which later calls need not keep.
-    """
-    from torch._prims_common import clone_preserve_strides
-
-    if not positions:
-        return inputs
-    mode: Any = torch._guards.TracingContext.get().fake_mode
-    shared = dict(zip(positions, fakes([inputs[at] for at in positions]), strict=True))
-    with mode, torch.no_grad():
-        return [clone_preserve_strides(shared[at]) if at in shared else one for at, one in enumerate(inputs)]
 
 
 def functional_graph(module: GraphModule, inputs: Sequence[Any]) -> GraphModule:
@@ -298,6 +301,13 @@ def dynamo_settings(**settings: Any) -> contextlib.AbstractContextManager[Any]:
     from torch._dynamo import config
 
     return config.patch(settings)
+
+
+def frame_counter() -> Callable[[], int]:
+    """A quick way to read how many frames Dynamo has compiled in this process, with or without a graph."""
+    from torch._dynamo.utils import counters
+
+    return lambda: counters["frames"]["total"]
 
 
 def around_compiles(start: Callable[[Any], None], end: Callable[[Any], None]) -> None:
