@@ -13,6 +13,7 @@ from kernelopt.errors import PatchError
 from kernelopt.records.aten import TensorSpec
 from kernelopt.records.blocks import Block
 from kernelopt.records.patch import Patch
+from kernelopt.runtime.layouts import last_offset
 from kernelopt.runtime.patches import load_source
 from kernelopt.runtime.torch_internals import inductor_kernel
 from kernelopt.tools import gpu
@@ -37,7 +38,7 @@ class Launch:
 
 def blank(spec: TensorSpec, device: str) -> torch.Tensor:
     """Floats near 1 and integer zeros: values that are valid as variances, divisors and indices."""
-    extent = 1 + sum((size - 1) * step for size, step in zip(spec.shape, spec.stride, strict=True))
+    extent = 1 + last_offset(spec.shape, spec.stride)
     storage = torch.empty(extent if spec.numel else 0, dtype=getattr(torch, spec.dtype), device=device)
     filled = (
         storage.uniform_(0.5, 1.5)

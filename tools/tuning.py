@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 
-from kernelopt.records.aten import Region, TensorSpec
+from kernelopt.records.aten import Region
 from kernelopt.records.patch import Patch
 from kernelopt.records.search import Target, VariantTime
 from kernelopt.records.sources import chosen_config
 from kernelopt.records.subject import Subject
+from kernelopt.runtime.layouts import empty_of
 from kernelopt.runtime.patches import GraphPatch, function_of, load_source
 from kernelopt.runtime.regions import reference
 from kernelopt.runtime.torch_internals import aten_module, without_autocast
@@ -74,7 +75,7 @@ def _inputs(target: Target, device: str) -> list[Any]:
     values = (
         blank_launch(target.block, device)
         if target.block
-        else [_blank(spec) for spec in target.region.specs]
+        else [empty_of(spec) for spec in target.region.specs]
         if target.region
         else []
     )
@@ -82,10 +83,6 @@ def _inputs(target: Target, device: str) -> list[Any]:
         if isinstance(value, torch.Tensor):
             _fill(value)
     return values
-
-
-def _blank(spec: TensorSpec) -> torch.Tensor:
-    return torch.empty_strided(spec.shape, spec.stride, dtype=getattr(torch, spec.dtype), device=spec.device)
 
 
 def _fill(tensor: torch.Tensor) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from kernelopt.runtime.layouts import last_offset
 from kernelopt.verification.trials import Style
 
 SMALL = 0.03
@@ -35,7 +36,7 @@ def generator_for(device: torch.device | str, *seeds: int) -> torch.Generator:
 
 def span(tensor: Tensor) -> Tensor:
     """The flat stretch of memory that a tensor covers, gaps included."""
-    reach = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    reach = last_offset(tensor.shape, tensor.stride())
     return tensor.as_strided((reach + 1 if tensor.numel() else 0,), (1,))
 
 

@@ -22,7 +22,7 @@ from kernelopt.runtime import recurrent
 from kernelopt.runtime import torch_internals as internals
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.runtime.caching import cached_compile
-from kernelopt.runtime.calls import unverified_here
+from kernelopt.runtime.calls import card_of, unverified_here
 from kernelopt.runtime.direct import directly
 from kernelopt.runtime.launcher import Launcher, Shared
 from kernelopt.runtime.overlap import unless_overlapping, writes_shared_memory
@@ -90,7 +90,7 @@ class Backend:
     def _eagerly(self, module: fx.GraphModule, example: Sequence[Any]) -> Callable[..., Any]:
         """The graph as it was written, in turn with the patched calls on other streams."""
         forward, lane = internals.forward_of(module), self.shared.lane
-        card = next((one.device for one in example if isinstance(one, torch.Tensor) and one.is_cuda), None)
+        card = card_of(example)
 
         def run(*inputs: Any) -> Any:
             with lane.lock:
@@ -123,9 +123,7 @@ class Backend:
         rewritten, compiled = None, None
         if matches:
             with internals.without_autocast():
-                if not traced.symbolic and any(
-                    isinstance(one, torch.Tensor) and one.is_cuda for one in inputs
-                ):
+                if not traced.symbolic and card_of(inputs):
                     precompile(list({match.patch.id: match.patch for match in matches}.values()))
                 rewritten = rewrite(traced, matches, inputs)
                 values = internals.fakes([*(inputs[at] for at in rewritten.kept), *rewritten.folded])
@@ -264,7 +262,7 @@ def kernelopt_backend(
         raise InputError('the kernelopt backend needs a bundle: pass options={"bundle": "runs/NAME/bundle"}')
     path = Path(options["bundle"]).expanduser().resolve()
     bundle = read_bundle(path)
-    device = "cuda" if any(isinstance(value, torch.Tensor) and value.is_cuda for value in inputs) else "cpu"
+    device = "cuda" if card_of(inputs) else "cpu"
     problem = unverified_here(bundle, device)
     # Sizes between the verified ones are known only to `kernelopt.load`, which sees the whole call.
     symbolic = any(isinstance(value, torch.SymInt) for value in inputs)

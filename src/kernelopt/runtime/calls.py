@@ -71,6 +71,11 @@ def needs_gradients(model: torch.nn.Module, leaves: Sequence[Any]) -> bool:
     )
 
 
+def card_of(values: Sequence[Any]) -> torch.device | None:
+    """The GPU of the first tensor that is on one."""
+    return next((value.device for value in values if isinstance(value, torch.Tensor) and value.is_cuda), None)
+
+
 def device_name(device: str) -> str:
     return torch.cuda.get_device_name() if device == "cuda" else "cpu"
 

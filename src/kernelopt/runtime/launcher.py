@@ -11,6 +11,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from kernelopt.runtime import torch_internals as internals
+from kernelopt.runtime.calls import card_of
 from kernelopt.runtime.packing import packed
 from kernelopt.runtime.replay import Lane, Replay
 from kernelopt.runtime.rewriting import Rewritten
@@ -68,7 +69,7 @@ class Launcher:
         self._runs_early = whole and not (replay or traced.symbolic)
         self._pinned = traced.weights if replay else self._fold_reads
         self._weights = traced.weights
-        self._device = next((inputs[at].device for at in tensors if inputs[at].is_cuda), None)
+        self._device = card_of(inputs)
         # Instances of one class share compiled code, so each has an entry, under its first weight.
         self._derived: dict[int, _Derived] = {}
         self._last: Replay | None = None

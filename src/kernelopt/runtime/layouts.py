@@ -16,6 +16,16 @@ def order_of(stride: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(stride)), key=lambda dimension: -stride[dimension]))
 
 
+def last_offset(shape: Sequence[int], stride: Sequence[int]) -> int:
+    """How many elements after its first a tensor's last one lies, if it has any."""
+    return sum((size - 1) * step for size, step in zip(shape, stride, strict=True))
+
+
+def empty_of(spec: TensorSpec, device: str | torch.device | None = None) -> torch.Tensor:
+    dtype = getattr(torch, spec.dtype)
+    return torch.empty_strided(spec.shape, spec.stride, dtype=dtype, device=device or spec.device)
+
+
 def in_order(tensor: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
     """The tensor, dense in memory in this order of dimensions."""
     permuted = tensor.permute(tuple(order))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from kernelopt.records.sources import imports_triton
+from kernelopt.runtime.layouts import empty_of
 from kernelopt.runtime.patches import GraphPatch
 from kernelopt.runtime.regions import reference
 from kernelopt.runtime.tape import Run, Taped, can_be_taped
@@ -66,9 +67,6 @@ def _fake(patch: GraphPatch, inputs: list[torch.Tensor]) -> torch.Tensor:
     shape: tuple[int, ...] = expected.shape
     if patch.any_size:
         count = len(patch.activations)
-        weights = [
-            torch.empty_strided(spec.shape, spec.stride, dtype=getattr(torch, spec.dtype), device=device)
-            for spec in patch.region.specs[count:]
-        ]
+        weights = [empty_of(spec, device) for spec in patch.region.specs[count:]]
         shape = reference(patch.region)(*inputs[:count], *weights).shape
     return patch.laid_out(torch.empty(shape, dtype=getattr(torch, expected.dtype), device=device))

@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from kernelopt.runtime.layouts import last_offset
+
 
 def writes_shared_memory(inputs: Sequence[Any], changed: Sequence[int]) -> bool:
     """Whether an input at one of the positions `changed` may overlap another input."""
@@ -57,8 +59,7 @@ def _extent(tensor: torch.Tensor) -> int:
     """The bytes from its first to its last."""
     if tensor.is_contiguous():
         return tensor.nbytes
-    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-    return (last + 1) * tensor.element_size()
+    return (last_offset(tensor.shape, tensor.stride()) + 1) * tensor.element_size()
 
 
 def _collide(starts: Sequence[int], extents: Sequence[int], writes: Sequence[bool]) -> bool:

@@ -19,6 +19,7 @@ from kernelopt.records.base import digest
 from kernelopt.records.patch import Patch
 from kernelopt.records.sources import imports_triton
 from kernelopt.runtime import torch_internals as internals
+from kernelopt.runtime.layouts import empty_of
 from kernelopt.runtime.patches import GraphPatch
 from kernelopt.runtime.tape import watching_launches
 
@@ -84,14 +85,7 @@ def _submit(patch: Patch, found: Callable[[Any], None]) -> None:
         if isinstance(kernel, JITFunction) and kernel.fn.__module__ == loaded.module.__name__:
             vars(kernel)["run"] = functools.partial(compile_only, kernel.run)
     with internals.fake_tensors(), torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        loaded(
-            *(
-                torch.empty_strided(
-                    spec.shape, spec.stride, dtype=getattr(torch, spec.dtype), device=spec.device
-                )
-                for spec in loaded.region.specs
-            )
-        )
+        loaded(*map(empty_of, loaded.region.specs))
 
 
 def _build_launchers(kernels: Sequence[Any], launcher: Callable[..., Any], threads: Executor) -> None:

@@ -16,7 +16,7 @@ from kernelopt.records.aten import GETITEM, AtenGraph
 from kernelopt.records.base import digest
 from kernelopt.runtime import torch_internals as internals
 from kernelopt.runtime.caching import circumstances
-from kernelopt.runtime.calls import device_name
+from kernelopt.runtime.calls import card_of, device_name
 from kernelopt.runtime.regions import operation
 from kernelopt.runtime.tracing import Traced, try_trace, weights_of
 
@@ -71,13 +71,12 @@ def _file_for(module: fx.GraphModule, inputs: Sequence[Any]) -> Path | None:
         )
         for value in inputs
     ]
-    on_gpu = any(value.is_cuda for value in inputs)
     setting = [
         circumstances(),
         internals.cache_tags(),
         torch.__version__,
         torch.version.git_version,
-        [device_name("cuda"), torch.cuda.current_device()] if on_gpu else None,
+        [device_name("cuda"), torch.cuda.current_device()] if card_of(inputs) else None,
         torch.is_inference_mode_enabled(),
     ]
     return folder / "kernelopt-traces" / digest(setting, module.code, layouts, weights_of(module))
