@@ -8,9 +8,14 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.testing._internal.two_tensor import TwoTensor
 
+import kernelopt
+from kernelopt.errors import FallbackWarning
 from kernelopt.records.aten import GraphIndex
+from kernelopt.records.bundle import Coverage, Manifest
 from kernelopt.records.patch import Patch
 from kernelopt.runtime.backend import Stitched, stitch
+from kernelopt.runtime.bundle import save_bundle
+from kernelopt.runtime.calls import describe_call, flatten, identity
 from kernelopt.runtime.overlap import writes_shared_memory
 from kernelopt.runtime.tracing import trace_model
 
@@ -29,9 +34,9 @@ class Stateful(nn.Module):
         return write_then_read(self.written, self.read)
 
 
-def slices(start):
+def slices(start, device="cpu"):
     """Two inputs of four values, from one tensor. The second begins at `start`."""
-    memory = torch.ones(8)
+    memory = torch.ones(8, device=device)
     return memory[:4], memory[start : start + 4]
 
 
@@ -53,6 +58,41 @@ def test_buffers_that_overlap_from_the_start_get_no_patch():
     apart, overlapping = (stitch(Stateful(*slices(start)), [patch]) for start in (4, 2))
     assert (apart().tolist(), apart.applied) == (PATCHED, {patch.id})
     assert (overlapping().tolist(), overlapping.applied) == (SHARED, set())
+
+
+def test_the_warning_names_an_overlap(tmp_path):
+    model = Stateful(*slices(2))
+    patch = relu_patch(Stateful(*slices(4)), [])
+    covers = [Coverage(call=describe_call(model, *flatten([], {})), patches=[patch.id])]
+    bundle = save_bundle(tmp_path / "bundle", [patch], Manifest(model=identity(model), covers=covers))
+    with pytest.warns(FallbackWarning, match="share. Such calls run eagerly"):
+        assert kernelopt.load(model, bundle)().tolist() == SHARED
+    with pytest.warns(FallbackWarning, match="share. It runs eagerly"):
+        compiled = torch.compile(Stateful(*slices(2)), backend="kernelopt", options={"bundle": bundle})
+        assert compiled().tolist() == SHARED
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("first", [2, 4], ids=["overlapping_from_the_start", "apart_at_first"])
+def test_an_eager_call_waits_for_the_last_one_on_another_stream(first):
+    fast = stitch(write_then_read, [relu_patch(write_then_read, slices(4, "cuda"))])
+    fast(*slices(first, "cuda"))
+    inputs, streams = slices(2, "cuda"), [torch.cuda.Stream() for _ in range(2)]
+
+    def two_calls(delay):
+        inputs[0].fill_(1)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(streams[0]):
+            torch.cuda._sleep(delay)
+            early = fast(*inputs)
+        with torch.cuda.stream(streams[1]):
+            late = fast(*inputs)
+        torch.cuda.synchronize()
+        return early.tolist(), late.tolist()
+
+    # Loading a kernel and a stream's first allocation wait for the whole card.
+    two_calls(1)
+    assert two_calls(200_000_000) == (SHARED, [6, 6, 2, 2])
 
 
 def test_only_the_calls_whose_inputs_overlap_go_without_the_patch():

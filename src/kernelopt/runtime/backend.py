@@ -33,6 +33,8 @@ from kernelopt.runtime.swapping import swap_kernels
 from kernelopt.runtime.trace_cache import cached_trace
 from kernelopt.runtime.tracing import Traced, entry_point, may_draw
 
+OVERLAPPED = "a graph writes to memory that two of its inputs or buffers share"
+
 
 class Backend:
     """Graph patches go in before Inductor, kernel patches into its output, dispatch patches around it."""
@@ -47,6 +49,8 @@ class Backend:
         self.modules: list[ModuleType] = []
         self.graphs = 0
         self.unmatched = 0
+        # Set when a graph stays eager, because its first inputs shared memory that it writes.
+        self.overlapped = False
         # Set when one graph is all that `entry` does.
         self.whole: Launcher | None = None
         self._entry = entry
@@ -75,7 +79,8 @@ class Backend:
             )
         elif writes_shared_memory(inputs, traced.changed):
             # Not through Inductor either: its caches take no note of shared memory.
-            run = internals.forward_of(module)
+            run = self._eagerly(module, inputs)
+            self.overlapped = True
         else:
             run = self._compile(module, inputs, traced, on_compiled, applied)
             if traced.changed:
@@ -269,13 +274,14 @@ def kernelopt_backend(
     backend = Backend([] if problem or symbolic else bundle.patches)
     run = backend(module, inputs)
     if bundle.patches and backend.unmatched:
-        problem = (
-            problem
-            or f"a graph matches nothing in {path}: its shapes, dtypes or mode differ, or it needs gradients"
+        unmatched = (
+            f"a graph matches nothing in {path}: its shapes, dtypes or mode differ, or it needs gradients"
         )
+        problem = OVERLAPPED if backend.overlapped else problem or unmatched
         if options.get("strict"):
             raise UncoveredCallError(problem)
-        _warn_once(bundle.manifest.digest, f"{problem}. It is compiled without patches.")
+        way = "runs eagerly" if backend.overlapped else "is compiled without patches"
+        _warn_once(bundle.manifest.digest, f"{problem}. It {way}.")
     return run
 
 

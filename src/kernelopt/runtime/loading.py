@@ -13,7 +13,7 @@ from kernelopt.errors import BundleError, FallbackWarning, InputError, Uncovered
 from kernelopt.records.bundle import Call
 from kernelopt.records.sizes import lies_between, varying_dimensions
 from kernelopt.runtime import torch_internals as internals
-from kernelopt.runtime.backend import Stitched, careful_turn
+from kernelopt.runtime.backend import OVERLAPPED, Stitched, careful_turn
 from kernelopt.runtime.bundle import Bundle, read_bundle
 from kernelopt.runtime.calls import (
     call_key,
@@ -66,7 +66,10 @@ class Router:
             self.served["patched"] += 1
         result = route.call(leaves, args, kwargs)
         if route.backend.patches and not route.applied:
-            self._object("none of the bundle's patches matches what this call computes")
+            if route.backend.overlapped:
+                self._object(OVERLAPPED, "eagerly")
+            else:
+                self._object("none of the bundle's patches matches what this call computes")
         return result
 
     def _find_route(self, key: Hashable, call: Call) -> Stitched | str:
@@ -108,16 +111,12 @@ class Router:
         with careful_turn(self.shared.lane), internals.dynamo_settings(recompile_limit=_MOST_PLAIN_COMPILES):
             return self._plain(*args, **kwargs)
 
-    def _object(self, reason: str) -> None:
+    def _object(self, reason: str, way: str = "through plain torch.compile") -> None:
         if self.strict:
-            raise UncoveredCallError(
-                f"{reason}. Load without strict=True to run such calls through torch.compile."
-            )
+            raise UncoveredCallError(f"{reason}. Load without strict=True to run such calls {way}.")
         if not self._warned:
             self._warned = True
-            warnings.warn(
-                f"{reason}. Such calls run through plain torch.compile.", FallbackWarning, stacklevel=5
-            )
+            warnings.warn(f"{reason}. Such calls run {way}.", FallbackWarning, stacklevel=5)
 
 
 def load(model: Model, path: str | Path, *, strict: bool = False) -> Model:
