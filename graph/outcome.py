@@ -14,7 +14,7 @@ from kernelopt.records.subject import Subject
 from kernelopt.tools.baselines import DEFAULT, EAGER
 
 _OPTIMIZED = "optimized"
-_DISTURBED, _SLOWED = 1.25, 1.15
+_DISTURBED, _SLOWED, _OUTRUN = 1.25, 1.15, 1.02
 
 
 def released(state: State) -> list[Patch]:
@@ -42,6 +42,7 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
     gains = gain_by_kind(gained, patches) if gained else {}
     unpaired = gained is not None and best_mode not in gained.latency_ms
     notes = [*state["notes"], *_rejections(state), *disturbance(winner, gained), *_overstatement(cautious)]
+    notes += _faster_part(gained, patches) if gained else []
     if gained and not gains:
         notes.append("The gain is not split by patch kind, because a part of the bundle could not be timed.")
     if unpaired:
@@ -98,6 +99,18 @@ def gain_by_kind(speed: Speed, patches: Sequence[Patch]) -> dict[str, float]:
         reached = speed.speedup[DEFAULT] / speed.speedup.get(kind, 1.0)
         gains[str(kind)], earlier = reached / earlier, reached
     return gains
+
+
+def _faster_part(speed: Speed, patches: Sequence[Patch]) -> list[str]:
+    """The search chose by times taken alone. The part has not been through the gates, so it is only named."""
+    kinds = [kind for kind in KIND_ORDER if any(patch.kind == kind for patch in patches)]
+    gains = {",".join(kinds[: at + 1]): 1 / speed.speedup.get(kind, 1.0) for at, kind in enumerate(kinds)}
+    part = max(gains, key=gains.__getitem__)
+    note = (
+        f"Gate 4 timed this bundle {gains[part]:.2f}× faster with only its {part.replace(',', ' and ')} "
+        f"patches, as happens when a call waits for the host. `--patches {part}` searches for those alone."
+    )
+    return [note] if gains[part] > _OUTRUN else []
 
 
 def disturbance(searched: Candidate | None, speed: Speed | None) -> list[str]:

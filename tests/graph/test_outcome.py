@@ -20,8 +20,8 @@ RATIOS = {"eager": 8.0, "default": 6.0, "reduce-overhead": 1.6, "dispatch": 1.5}
 PROBLEMS = [Problem(level=1, id=at, name="net", slug=f"net{at}", path="net.py", source="") for at in (5, 10)]
 
 
-def run_without(*untimed):
-    ratios = {label: ratio for label, ratio in RATIOS.items() if label not in untimed}
+def run_without(*untimed, **changed):
+    ratios = {label: ratio for label, ratio in (RATIOS | changed).items() if label not in untimed}
     speed = Speed(latency_ms={"optimized": 1.0, **ratios}, speedup=ratios, speedup_low=ratios)
     patches = [
         Patch(kind=kind, fingerprint=kind, source="", description="", family=kind)
@@ -55,6 +55,12 @@ def test_a_part_that_was_not_timed_is_not_credited_with_the_whole_gain():
     assert (run.speedup, run.gain_by_kind) == (6.0, {})
     assert "not split by patch kind" in run.notes[0]
     assert "By patch kind" not in summary(run)
+
+
+def test_a_part_that_is_faster_than_the_whole_is_named():
+    (note,) = run_without(dispatch=0.8).notes
+    assert "1.25× faster with only its dispatch patches" in note and "`--patches dispatch`" in note
+    assert run_without(dispatch=0.99).notes == []
 
 
 def test_a_batch_does_not_count_an_unsplit_gain_as_no_gain():
