@@ -122,6 +122,24 @@ def test_a_hook_runs_in_a_frame_that_compiled_again_without_any_op():
         assert [fast(x).item(), fast(x).item()] == [3, 3]
 
 
+def test_a_model_that_met_dynamos_limit_compiles_again_after_a_new_hook():
+    class Scaled(nn.Module):
+        factor = "0"
+
+        def forward(self, x):
+            return x * int(self.factor)
+
+    model, x = Scaled(), torch.ones(1)
+    fast = stitch(model, [])
+    with torch._dynamo.config.patch(recompile_limit=2):
+        for factor in range(4):
+            model.factor = str(factor)
+            assert fast(x).item() == factor
+        assert fast.backend.graphs == 2
+        nn.Identity().register_forward_hook(plus_two)
+        assert (fast(x).item(), fast.backend.graphs) == (3, 3)
+
+
 def test_a_global_hook_meets_only_the_models_own_modules(make_net, patches_for):
     model, x = make_net(), torch.randn(2, 4, 6, 6)
     patches = patches_for(model, x)

@@ -9,7 +9,7 @@ from torch import nn
 from torch.testing._internal.two_tensor import TwoTensor
 
 import kernelopt
-from kernelopt.errors import FallbackWarning
+from kernelopt.errors import FallbackWarning, UncoveredCallError
 from kernelopt.records.aten import GraphIndex
 from kernelopt.records.bundle import Coverage, Manifest
 from kernelopt.records.patch import Patch
@@ -60,16 +60,42 @@ def test_buffers_that_overlap_from_the_start_get_no_patch():
     assert (overlapping().tolist(), overlapping.applied) == (SHARED, set())
 
 
-def test_the_warning_names_an_overlap(tmp_path):
-    model = Stateful(*slices(2))
-    patch = relu_patch(Stateful(*slices(4)), [])
-    covers = [Coverage(call=describe_call(model, *flatten([], {})), patches=[patch.id])]
-    bundle = save_bundle(tmp_path / "bundle", [patch], Manifest(model=identity(model), covers=covers))
-    with pytest.warns(FallbackWarning, match="share. Such calls run eagerly"):
-        assert kernelopt.load(model, bundle)().tolist() == SHARED
-    with pytest.warns(FallbackWarning, match="share. It runs eagerly"):
-        compiled = torch.compile(Stateful(*slices(2)), backend="kernelopt", options={"bundle": bundle})
-        assert compiled().tolist() == SHARED
+class Writer(nn.Module):
+    def __init__(self, in_two=False):
+        super().__init__()
+        self.in_two = in_two
+
+    def forward(self, written, read):
+        result = write_then_read(written, read)
+        if self.in_two:
+            torch._dynamo.graph_break()
+            return result.relu()
+        return result
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    model, patch = Writer(), relu_patch(write_then_read, slices(4))
+    covers = [Coverage(call=describe_call(model, *flatten(slices(4), {})), patches=[patch.id])]
+    return save_bundle(tmp_path / "bundle", [patch], Manifest(model=identity(model), covers=covers))
+
+
+def test_a_graph_that_stays_eager_warns_though_another_is_patched(bundle):
+    with pytest.warns(FallbackWarning, match="overlap. That graph stays eager"):
+        assert kernelopt.load(Writer(in_two=True), bundle)(*slices(2)).tolist() == [14, 14, 12, 12]
+
+
+def test_the_named_backend_warns_of_a_graph_that_stays_eager(bundle):
+    compiled = torch.compile(Writer(), backend="kernelopt", options={"bundle": bundle})
+    with pytest.warns(FallbackWarning, match="overlap. It stays eager"):
+        assert compiled(*slices(2)).tolist() == SHARED
+
+
+def test_a_strict_load_refuses_a_first_overlap_before_it_writes_and_serves_the_next_call(bundle):
+    fast, (written, read) = kernelopt.load(Writer(), bundle, strict=True), slices(2)
+    with pytest.raises(UncoveredCallError, match="Pass separate tensors"):
+        fast(written, read)
+    assert (written.tolist(), fast(*slices(4)).tolist()) == ([1] * 4, PATCHED)
 
 
 @pytest.mark.gpu
@@ -145,6 +171,37 @@ def test_interleaved_slices_may_move():
         passed, expected = interleaved(*columns), interleaved(*columns)
         assert torch.equal(fast(*passed), write_then_multiply(*expected))
         assert torch.equal(passed[0]._base, expected[0]._base)
+
+
+def write_then_read_two(written, first, second):
+    written.add_(1)
+    return first.relu() * 2 + second
+
+
+def test_read_slices_that_overlap_beside_a_written_one_may_move():
+    fast = stitch(write_then_read_two, [relu_patch(write_then_read, slices(4))])
+    for starts in [(8, 0, 2), (12, 4, 6), (0, 4, 8)]:
+        passed, expected = torch.arange(16.0), torch.arange(16.0)
+        result = fast(*(passed[at : at + 4] for at in starts))
+        assert torch.equal(result, write_then_read_two(*(expected[at : at + 4] for at in starts)))
+        assert torch.equal(passed, expected)
+
+
+def test_slices_that_lie_apart_get_the_patch_wherever_they_move():
+    fast = stitch(write_then_read_two, [relu_patch(write_then_read, slices(4))])
+    for starts in [(8, 0, 4), (12, 4, 6)]:
+        memory = torch.arange(16.0)
+        written, first, second = (memory[at : at + 4] for at in starts)
+        assert torch.equal(fast(written, first, second), (first + 10) * 2 + second)
+
+
+def test_a_parameter_that_comes_to_share_a_written_buffer_is_noticed():
+    model = Stateful(*slices(4))
+    model.read = nn.Parameter(torch.ones(4))
+    fast = stitch(model, [relu_patch(model, [])])
+    assert [fast().tolist(), fast().tolist()] == [PATCHED, PATCHED]
+    model.read = nn.Parameter(model.written.fill_(1))
+    assert fast().tolist() == [4, 4, 4, 4]
 
 
 def test_sizes_that_change_are_checked_at_each_call():

@@ -33,7 +33,7 @@ from kernelopt.runtime.swapping import swap_kernels
 from kernelopt.runtime.trace_cache import cached_trace
 from kernelopt.runtime.tracing import Traced, entry_point, may_draw
 
-OVERLAPPED = "a graph writes to memory that two of its inputs or buffers share"
+OVERLAPPED = "at its first call, a graph wrote to a buffer in which two of its inputs overlap"
 
 
 class Backend:
@@ -53,7 +53,7 @@ class Backend:
         self.overlapped = False
         # Set when one graph is all that `entry` does.
         self.whole: Launcher | None = None
-        self._entry = entry
+        self.entry = entry
         self._launchers: weakref.WeakSet[Launcher] = weakref.WeakSet()
 
     def release(self) -> None:
@@ -77,7 +77,12 @@ class Backend:
             run = (internals.inductor_compile if training else cached_compile)(
                 module, inputs, on_compiled, {}
             )
-        elif writes_shared_memory(inputs, traced.changed):
+        elif writes_shared_memory(inputs, traced.changed) or internals.would_merge(inputs, traced.changed):
+            if self.shared.strict:
+                raise UncoveredCallError(
+                    "this call would write to a buffer in which two inputs overlap, so its graph would stay "
+                    "eager. Pass separate tensors, or load without strict=True."
+                )
             # Not through Inductor either: its caches take no note of shared memory.
             run = self._eagerly(module, inputs)
             self.overlapped = True
@@ -85,7 +90,7 @@ class Backend:
             run = self._compile(module, inputs, traced, on_compiled, applied)
             if traced.changed:
                 run = unless_overlapping(run, self._eagerly(module, inputs), inputs, traced.changed)
-        if self._entry is not None:
+        if self.entry is not None:
             internals.enforce_hook_guards()
         self.applied |= applied
         self.graphs += 1
@@ -113,7 +118,7 @@ class Backend:
         on_compiled: internals.OnCompiled,
         applied: set[str],
     ) -> Callable[..., Any]:
-        whole = self._entry is not None and internals.is_whole_call(module, self._entry)
+        whole = self.entry is not None and internals.is_whole_call(module, self.entry)
         fingerprint = None if traced.symbolic else traced.graph.fingerprint
         dispatch = [
             patch for patch in self.patches if patch.kind == "dispatch" and patch.fingerprint == fingerprint
@@ -181,15 +186,14 @@ class Stitched:
         dynamic: bool | None = False,
     ) -> None:
         self._layers = any(patch.kind != "kernel" for patch in patches) and recurrent.has_layers(model)
-        entry = entry_point(model, self._layers)
-        self.backend = Backend(patches, shared, entry.__code__)
+        self.backend = Backend(patches, shared)
         self.applied, self.sources, self.modules = (
             self.backend.applied,
             self.backend.sources,
             self.backend.modules,
         )
         weakref.finalize(self, self.backend.release).atexit = False
-        self._entry, self._dynamic = entry, dynamic
+        self._model, self._dynamic = model, dynamic
         self._compiled = self._compile(self.backend)
         # Outside `_first_call`, a frame without a graph gets no guards on hooks, and would skip a new one.
         self._unguarded = False
@@ -199,6 +203,9 @@ class Stitched:
         self._early: tuple[Launcher, list[int]] | None = None
 
     def _compile(self, backend: Callable[..., Any]) -> Callable[..., Any]:
+        # A new one each time, since Dynamo compiles no more for code that has met its limit on recompiles.
+        self._entry = entry_point(self._model, self._layers)
+        self.backend.entry = self._entry.__code__
         compiled = torch.compile(self._entry, backend=backend, dynamic=self._dynamic)
         return recurrent.always_tracing_layers(compiled) if self._layers else compiled
 
@@ -220,6 +227,9 @@ class Stitched:
             frames = self._frames()
             try:
                 return self._compiled(*args, **kwargs)
+            except Exception:
+                with internals.backend_errors_unwrapped():
+                    raise
             finally:
                 self._unguarded |= frames != self._frames()
                 if launcher:
@@ -280,7 +290,7 @@ def kernelopt_backend(
         problem = OVERLAPPED if backend.overlapped else problem or unmatched
         if options.get("strict"):
             raise UncoveredCallError(problem)
-        way = "runs eagerly" if backend.overlapped else "is compiled without patches"
+        way = "stays eager" if backend.overlapped else "is compiled without patches"
         _warn_once(bundle.manifest.digest, f"{problem}. It {way}.")
     return run
 

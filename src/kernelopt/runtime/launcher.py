@@ -28,6 +28,8 @@ class Shared:
     # Changes to these stand for changes that no version counter shows.
     watched: Callable[[], Sequence[torch.Tensor]] = tuple
     refreshes: int = 0
+    # Whether a graph that would stay eager raises instead.
+    strict: bool = False
 
 
 @dataclass

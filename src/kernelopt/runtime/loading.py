@@ -42,7 +42,7 @@ class Router:
         self.strict = strict
         self.served = {"patched": 0, "between": 0, "fallback": 0}
         # Eager batch norm updates its statistics without raising their versions, but it counts its batches.
-        self.shared = Shared(watched=internals.batch_counters(model))
+        self.shared = Shared(watched=internals.batch_counters(model), strict=strict)
         self.stitched: dict[Call | None, Stitched] = {}
         self._routes: dict[Hashable, Stitched | str] = {}
         self._plain = torch.compile(entry_point(model))
@@ -65,11 +65,10 @@ class Router:
         else:
             self.served["patched"] += 1
         result = route.call(leaves, args, kwargs)
-        if route.backend.patches and not route.applied:
-            if route.backend.overlapped:
-                self._object(OVERLAPPED, "eagerly")
-            else:
-                self._object("none of the bundle's patches matches what this call computes")
+        if route.backend.overlapped:
+            self._object(OVERLAPPED, "That graph stays eager for all calls of this shape.")
+        elif route.backend.patches and not route.applied:
+            self._object("none of the bundle's patches matches what this call computes")
         return result
 
     def _find_route(self, key: Hashable, call: Call) -> Stitched | str:
@@ -111,12 +110,14 @@ class Router:
         with careful_turn(self.shared.lane), internals.dynamo_settings(recompile_limit=_MOST_PLAIN_COMPILES):
             return self._plain(*args, **kwargs)
 
-    def _object(self, reason: str, way: str = "through plain torch.compile") -> None:
+    def _object(self, reason: str, outcome: str = "Such calls run through plain torch.compile.") -> None:
         if self.strict:
-            raise UncoveredCallError(f"{reason}. Load without strict=True to run such calls {way}.")
+            raise UncoveredCallError(
+                f"{reason}. Load without strict=True to run such calls through torch.compile."
+            )
         if not self._warned:
             self._warned = True
-            warnings.warn(f"{reason}. Such calls run {way}.", FallbackWarning, stacklevel=5)
+            warnings.warn(f"{reason}. {outcome}", FallbackWarning, stacklevel=5)
 
 
 def load(model: Model, path: str | Path, *, strict: bool = False) -> Model:

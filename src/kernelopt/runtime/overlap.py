@@ -34,18 +34,20 @@ def unless_overlapping(
     extents = [_extent(example[at]) for at in watched + parameters]
     writes = [at in changed for at in watched + parameters]
     resizable = any(isinstance(value, torch.SymInt) for value in example)
-    last_written: list[int] = []
+    # Where the written tensors and the parameters lay when they were last found apart.
+    known: list[int] = []
 
     def checked(*inputs: Any) -> Any:
-        nonlocal last_written
+        nonlocal known
         starts = [inputs[at].data_ptr() for at in watched]
-        # Parameters are most of the inputs, so they are looked at only when a written tensor has moved.
-        if starts[: len(written)] != last_written:
-            starts += [inputs[at].data_ptr() for at in parameters]
+        places = starts[: len(written)] + [inputs[at].data_ptr() for at in parameters]
+        # Parameters are most of the inputs, so they are sorted in only when one of those has moved or grown.
+        if resizable or places != known:
+            starts += places[len(written) :]
         now = [_extent(inputs[at]) for at in watched] + extents[len(watched) :] if resizable else extents
         if _collide(starts, now, writes):
             return plain(*inputs)
-        last_written = starts[: len(written)]
+        known = places
         return run(*inputs)
 
     return checked

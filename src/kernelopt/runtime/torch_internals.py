@@ -87,6 +87,23 @@ def drop_idle_hook_guards(module: GraphModule) -> None:
             guards.inner.discard(guard)
 
 
+def would_merge(inputs: Sequence[Any], changed: Sequence[int]) -> bool:
+    """Whether AOTAutograd would replace some inputs by their storage, at the offsets that they have now.
+
+    It does so when any two views of a written storage seem to overlap, even two that are only read.
+    """
+    groups: dict[int, list[int]] = {}
+    for at, value in enumerate(inputs) if changed else ():
+        if isinstance(value, torch.Tensor) and value.layout == torch.strided:
+            groups.setdefault(value.untyped_storage()._cdata, []).append(at)
+    overlapping = torch._C._dynamo.guards.compute_overlapping_tensors
+    return any(
+        overlapping([inputs[at] for at in group], symbolic=False)
+        for group in groups.values()
+        if set(group) & set(changed)
+    )
+
+
 def uncompiled(model: torch.nn.Module) -> torch.nn.Module:
     """The module inside torch.compile's wrapper, or the module itself."""
     return getattr(model, "_orig_mod", model)
@@ -307,7 +324,7 @@ def frame_counter() -> Callable[[], int]:
     """A quick way to read how many frames Dynamo has compiled in this process, with or without a graph."""
     from torch._dynamo.utils import counters
 
-    return lambda: counters["frames"]["total"]
+    return lambda: counters["frames"]["ok"]
 
 
 def around_compiles(start: Callable[[Any], None], end: Callable[[Any], None]) -> None:
