@@ -10,6 +10,7 @@ from kernelopt.records.gates import GATE_NAMES, GateResult, Speed
 from kernelopt.records.patch import Patch
 from kernelopt.records.result import Latencies, ReleasedPatch, RunResult, ShapeResult, TreeNode
 from kernelopt.records.search import Attempt, Candidate
+from kernelopt.records.sizes import sizes_text
 from kernelopt.records.subject import Subject
 from kernelopt.tools.baselines import DEFAULT, EAGER
 
@@ -84,6 +85,30 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
         tree=[TreeNode(**one.model_dump(include=set(TreeNode.model_fields))) for one in candidates],
         attempts=[_without_code(attempt) for attempt in state["attempts"]],
     )
+
+
+def over_shapes(first: RunResult, results: Sequence[RunResult]) -> RunResult:
+    """`first`, with what the run released, tried and noted at each of its shapes."""
+    if len(results) == 1:
+        return first
+    notes = [
+        f"At {sizes_text(one.subject.sizes)}: {note}"
+        for one in results
+        for note in one.notes
+        if note not in first.notes
+    ]
+    update = {
+        "patches": list({patch.id: patch for one in results for patch in one.patches}.values()),
+        "notes": [*first.notes, *notes],
+        "proves_nothing": list(dict.fromkeys(reason for one in results for reason in one.proves_nothing)),
+        "failures_per_gate": dict(sum((Counter(one.failures_per_gate) for one in results), Counter())),
+        "attempts": [
+            attempt.model_copy(update={"sizes": one.subject.sizes})
+            for one in results
+            for attempt in one.attempts
+        ],
+    }
+    return first.model_copy(update=update)
 
 
 def gain_by_kind(speed: Speed, patches: Sequence[Patch]) -> dict[str, float]:

@@ -5,7 +5,7 @@ from typing import Literal
 from kernelopt.errors import InputError
 from kernelopt.files import write_whole
 from kernelopt.graph.folder import RESULT_FILE, staging
-from kernelopt.graph.outcome import coarser_than_the_original, released, result_of
+from kernelopt.graph.outcome import coarser_than_the_original, over_shapes, released, result_of
 from kernelopt.graph.state import Finished, State, Update
 from kernelopt.graph.steps import require_card, workshop_of
 from kernelopt.graph.workshop import Workshop
@@ -53,6 +53,7 @@ def release(state: State, shop: Workshop) -> Update:
     shapes = [
         ShapeResult(
             sizes=one.result.subject.sizes,
+            patches=[patch.id for patch in one.patches],
             **one.result.model_dump(include={"status", "speedup", "speedup_cautious", "latency_ms", "gates"}),
         )
         for one in finished
@@ -71,7 +72,8 @@ def release(state: State, shop: Workshop) -> Update:
         if one.patches
     ]
     bundle = save_bundle(shop.folder / "bundle", patches, manifest.model_copy(update={"evidence": evidence}))
-    notes = [*coarser_than_the_original(shapes), *first.result.notes, *(shop.llm.notes() if shop.llm else ())]
+    whole = over_shapes(first.result, [one.result for one in finished])
+    notes = [*coarser_than_the_original(shapes), *whole.notes, *(shop.llm.notes() if shop.llm else ())]
     update = {
         "notes": notes,
         "bundle": str(bundle),
@@ -82,7 +84,7 @@ def release(state: State, shop: Workshop) -> Update:
     }
     if shop.llm:
         update |= {"usage": shop.llm.usage()}
-    result = first.result.model_copy(update=update)
+    result = whole.model_copy(update=update)
     write_whole(shop.folder / RESULT_FILE, result.model_dump_json(indent=1))
     write_run_report(result, shop.folder)
     shop.close()
@@ -136,5 +138,6 @@ def _serve_between(
             eager=times.get("eager"), compile=times.get(DEFAULT), optimized=times.get("optimized")
         ),
         gates=verdict.gates,
+        patches=general if verdict.accepted else [],
     )
     return (wider if verdict.accepted else manifest), [shape]

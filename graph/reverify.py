@@ -84,8 +84,11 @@ def _verdict(
     patches = bundle.serving(coverage)
     # With the model where it is now, and without the evidence that makes `load` refuse this machine.
     moved, manifest = coverage.model_copy(update={"subject": subject}), bundle.manifest
-    changes = {"between": moved} if coverage is manifest.between else {"covers": [moved], "between": None}
-    save_bundle(bare, bundle.patches, manifest.model_copy(update={**changes, "evidence": []}))
+    between = coverage is manifest.between
+    changes = {"between": moved} if between else {"covers": [moved], "between": None}
+    # The gates expect every patch of a bundle with one shape to run.
+    held = bundle.patches if between else patches
+    save_bundle(bare, held, manifest.model_copy(update={**changes, "evidence": []}))
     blocks = []
     if any(patch.kind == "kernel" for patch in patches):
         # The gates check a kernel patch against the kernel that this torch version generates.

@@ -9,7 +9,7 @@ from kernelopt.configs.settings import Settings
 from kernelopt.graph.batch.folder import Plan
 from kernelopt.graph.batch.problems import Problem
 from kernelopt.graph.batch.scoring import score_run, summarize, table
-from kernelopt.graph.outcome import result_of
+from kernelopt.graph.outcome import over_shapes, result_of
 from kernelopt.records.gates import Speed, Verdict
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Capture
@@ -61,6 +61,19 @@ def test_a_part_that_is_faster_than_the_whole_is_named():
     (note,) = run_without(dispatch=0.8).notes
     assert "1.25× faster with only its dispatch patches" in note and "`--patches dispatch`" in note
     assert run_without(dispatch=0.99).notes == []
+
+
+def test_every_shape_has_its_say_in_the_result():
+    first = run_without().model_copy(update={"notes": ["everywhere"], "failures_per_gate": {2: 1}})
+    later = {
+        "notes": ["everywhere", "rejected"],
+        "failures_per_gate": {2: 1, 4: 1},
+        "proves_nothing": ["zeros"],
+    }
+    later |= {"subject": Subject(model="net", sizes={"seq": 32}), "speedup": 1.0}
+    whole = over_shapes(first, [first, first.model_copy(update=later)])
+    assert (whole.notes, whole.proves_nothing) == (["everywhere", "At seq=32: rejected"], ["zeros"])
+    assert (whole.failures_per_gate, whole.speedup, whole.patches) == ({2: 2, 4: 1}, 6.0, first.patches)
 
 
 def test_a_batch_does_not_count_an_unsplit_gain_as_no_gain():

@@ -15,9 +15,11 @@ from kernelopt.configs.loading import resolve
 from kernelopt.errors import UncoveredCallError
 from kernelopt.graph.autotuned import autotuned
 from kernelopt.graph.capturing import new_workshop
+from kernelopt.graph.reverify import reverify
 from kernelopt.graph.trial import Bench
 from kernelopt.graph.verifying import _submission
 from kernelopt.records.aten import GraphIndex
+from kernelopt.records.bundle import Coverage
 from kernelopt.records.patch import Patch
 from kernelopt.records.result import RunResult
 from kernelopt.records.roles import Brief
@@ -154,6 +156,22 @@ def test_one_command_verifies_a_bundle_from_another_machine(finished, tmp_path):
         )
 
 
+def test_a_bundle_whose_shapes_have_different_patches_is_verified_again(finished, tmp_path):
+    saved = read_bundle(finished)
+    (own,), (patch, *_) = saved.manifest.covers, saved.patches
+    file = model_file(tmp_path, "batch_size = 256" + MODEL.replace("randn(256", "randn(batch_size"))
+    subject = own.subject.model_copy(update={"model": str(file), "sizes": {"batch": 128}})
+    other = Patch(
+        kind="dispatch", fingerprint="elsewhere", source="EAGER = True", description="", family=patch.family
+    )
+    covers = [own, Coverage(call=signature_of(subject).call, patches=[other.id], subject=subject)]
+    manifest = saved.manifest.model_copy(update={"covers": covers})
+    bundle = save_bundle(tmp_path / "bundle", [*saved.patches, other], manifest)
+    own_verdict, other_verdict = reverify(bundle, resolve({"model": subject.model}))
+    assert own_verdict.accepted
+    assert [gate.guilty for gate in other_verdict.gates if gate.status == "failed"] == [[other.id]]
+
+
 def test_optimize_covers_several_shapes_and_the_sizes_between(tmp_path):
     class Local(torch.nn.Module):
         def __init__(self):
@@ -185,6 +203,9 @@ def test_optimize_covers_several_shapes_and_the_sizes_between(tmp_path):
     assert router.served == {"patched": 1, "between": 3, "fallback": 0}
     assert router.stitched[None].backend.graphs == 1
     assert router.stitched[None].applied
+    first, second, between = (set(shape.patches) for shape in result.result.shapes)
+    assert between <= first | second == {patch.id for patch in result.result.patches}
+    assert {attempt.sizes["batch"] for attempt in result.result.attempts} == {128, 256}
 
 
 def test_a_spent_time_budget_stops_the_search_and_says_so(tmp_path, capsys):

@@ -45,6 +45,22 @@ def test_a_run_shows_its_verdict_first_and_every_section(page, run_result, tmp_p
     assert re.search(r"(?s)12,345.*\$0\.50", page.locator("#cost").inner_text())
 
 
+def test_each_shape_shows_its_times_its_gates_and_its_patches(page, run_result, tmp_path):
+    slow = {"index": 4, "name": "speed", "status": "failed", "reason": "too slow here"}
+    shapes = [
+        {"sizes": {"seq": 8}, "status": "optimized", "speedup": 2, "patches": ["p"]},
+        {"sizes": {"seq": 32}, "status": "unchanged", "speedup": 1, "gates": [slow]},
+        {"sizes": {"seq": 21}, "status": "optimized", "speedup": 2, "patches": ["p"]},
+    ]
+    shapes = [shape | {"latency_ms": {"compile": 4, "optimized": 2}} for shape in shapes]
+    result = run_result(shapes=shapes, subject={"model": "net", "sizes": {"seq": 8}})
+    page.goto(write_run_report(result, tmp_path).as_uri())
+    shown = " ".join(page.locator("#shapes").inner_text().split())
+    assert "seq=8 optimized 4.00 ms 2.00 ms 2.00× seq=32 unchanged 4.00 ms \N{EN DASH} 1.00×" in shown
+    assert "The gates at seq=32 4 speed failed too slow here" in shown
+    assert "for seq=8, seq=21" in page.locator("#patches summary").inner_text()
+
+
 def test_text_from_models_and_users_stays_text(page, run_result, batch_summary, tmp_path):
     pages = (
         write_run_report(run_result(MARKUP, error=MARKUP), tmp_path / "run"),

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kernelopt.records.gates import GateResult
 from kernelopt.records.result import RunResult
+from kernelopt.records.sizes import sizes_text
 from kernelopt.records.subject import Subject
 
 
@@ -70,8 +71,7 @@ def _timings(result: RunResult) -> list[str]:
 
 def _shapes(result: RunResult) -> list[str]:
     return [
-        f"  {' '.join(f'{name}={size}' for name, size in shape.sizes.items())}: "
-        f"{shape.status}, {shape.speedup:.2f}x"
+        f"  {sizes_text(shape.sizes)}: {shape.status}, {shape.speedup:.2f}x"
         + (f" ({shape.speedup_cautious:.2f}x by the search's timings)" if shape.speedup_cautious else "")
         for shape in result.shapes
     ]

@@ -50,6 +50,8 @@ class ShapeResult(Record):
     speedup_cautious: float | None = None
     latency_ms: Latencies
     gates: list[GateResult] = []
+    # The ids of those that serve it.
+    patches: list[str] = []
 
 
 class RunResult(Record):
@@ -81,7 +83,8 @@ class RunResult(Record):
     # Factors whose product is the speedup. Empty if a part of the bundle could not be timed.
     gain_by_kind: dict[str, float] = {}
     speedup_over_playbook: float | None = None
-    # With several shapes, the figures above are the first one's.
+    # With several shapes, times, gates, blocks and the tree are those of the first that was optimized.
+    # Patches, notes, attempts and failures are those of all.
     shapes: list[ShapeResult] = []
     proves_nothing: list[str] = []
     notes: list[str] = []

@@ -127,6 +127,8 @@ class Attempt(Record):
     # Over the parent.
     speedup: float | None = None
     review: Review | None = None
+    # In the result of a run with several shapes, the one that it was for.
+    sizes: dict[str, int] = {}
 
 
 class Guideline(Record):

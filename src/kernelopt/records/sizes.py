@@ -1,6 +1,6 @@
 """Which calls lie between the ones that a bundle was verified for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from kernelopt.records.bundle import Call
 
@@ -32,3 +32,8 @@ def _sizes(call: Call) -> dict[tuple[int, int], int]:
 def _sizeless(call: Call) -> object:
     leaves = [(leaf.kind, leaf.order, len(leaf.shape or ())) for leaf in call.leaves]
     return call.nesting, call.training, call.autocast, leaves
+
+
+def sizes_text(sizes: Mapping[str, int]) -> str:
+    """As `--shapes` takes them."""
+    return " ".join(f"{name}={size}" for name, size in sizes.items())

@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from kernelopt.files import write_whole
+from kernelopt.records.sizes import sizes_text
 
 REPORT = "report.html"
 MISSING = "\N{EN DASH}"
@@ -53,6 +54,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"figure": figure, "times": times, "duration": duration, "share": share}
+    environment.filters["sizes"] = sizes_text
     return environment
 
 
