@@ -1,6 +1,7 @@
+import json
 import re
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 import pytest
 
@@ -73,10 +74,27 @@ def test_the_served_models_published_figures_follow_from_their_summary(dtype):
         (gain,) = map(float, re.findall(cells, page))
         # Where the summary lacks max-autotune, the page's further modes can only lower the gain.
         stored = round(problem.over.compile_best, 2)
-        assert gain == stored if "H200" in problem.device else gain <= stored
+        has_all_modes = "H200" in problem.device or problem.name.startswith("mobilenet")
+        assert gain == stored if has_all_modes else gain <= stored
         gains.append(gain)
     (mean,) = re.findall(rf"\| {summary.geomean:.2f}× \| \*\*([\d.]+)×\*\* \|", page)
     assert float(mean) == pytest.approx(geometric_mean(gains), abs=0.01)
+
+
+def test_the_published_serving_and_loading_figures_follow_from_their_data():
+    root = PUBLISHED.parents[2]
+    data = json.loads((root / "benchmarks/served/serving.json").read_text())
+    page, cards = (root / "docs/benchmarks.md").read_text(), data["several_shapes"]
+    for card, figures in cards.items():
+        gains = (f"{gain:.2f}×" for _, gain in sorted(figures["speedup_by_tokens"].items()))
+        assert " | ".join([card, *gains]) in page
+    for way, label in (("compile", "`torch.compile`"), ("kernelopt", "KernelOPT")):
+        times = (f"{each['mixed'][way][at]:.2f} ms" for each in cards.values() for at in ("p50_ms", "p99_ms"))
+        assert " | ".join([label, *times]) in page
+    for starts in data["first_call_s"]["H200"].values():
+        for part in (slice(1), slice(1, None)):
+            plain, loaded = (median(starts[way][part]) for way in ("compile", "load"))
+            assert f"| {loaded:.1f} s | {loaded / plain:.2f} |" in page
 
 
 def test_a_mode_that_failed_in_a_run_is_named_in_the_summary(write_models):
