@@ -32,6 +32,8 @@ from kernelopt.tools.subject import Built, build, running
 from kernelopt.tools.triton_compile import has_triton
 
 WARM_STARTS = 5
+# These requests are listed, to tell a stall from a slow size.
+SLOWEST = 5
 
 
 def subjects_in(bundle: str) -> list[Subject]:
@@ -135,6 +137,8 @@ def mixed(fast: torch.nn.Module, built: Built, subjects: list[Subject], count: i
             ]
         report[name] = {"p50_ms": statistics.median(times), "p99_ms": statistics.quantiles(times, n=100)[98]}
         report[name]["compiles_after_warm_up"] = compiles() - before
+        slowest = sorted(range(count), key=times.__getitem__, reverse=True)[:SLOWEST]
+        report[name]["slowest"] = [{"request": at, "ms": times[at], **sizes[at]} for at in slowest]
         if model is fast:
             covers = router_of(fast).bundle.manifest.covers
             unchanged = [each.subject.sizes for each in covers if each.subject and not each.patches]
