@@ -122,7 +122,8 @@ def test_a_hook_runs_in_a_frame_that_compiled_again_without_any_op():
         assert [fast(x).item(), fast(x).item()] == [3, 3]
 
 
-def test_a_model_that_met_dynamos_limit_compiles_again_after_a_new_hook():
+@pytest.mark.parametrize("limit", [1, 2])
+def test_a_model_that_met_dynamos_limit_compiles_again_after_a_new_hook(limit):
     class Scaled(nn.Module):
         factor = "0"
 
@@ -131,13 +132,13 @@ def test_a_model_that_met_dynamos_limit_compiles_again_after_a_new_hook():
 
     model, x = Scaled(), torch.ones(1)
     fast = stitch(model, [])
-    with torch._dynamo.config.patch(recompile_limit=2):
+    with torch._dynamo.config.patch(recompile_limit=limit):
         for factor in range(4):
             model.factor = str(factor)
             assert fast(x).item() == factor
-        assert fast.backend.graphs == 2
+        assert fast.backend.graphs == limit
         nn.Identity().register_forward_hook(plus_two)
-        assert (fast(x).item(), fast.backend.graphs) == (3, 3)
+        assert (fast(x).item(), fast.backend.graphs) == (3, limit + 1)
 
 
 def test_a_global_hook_meets_only_the_models_own_modules(make_net, patches_for):

@@ -80,9 +80,11 @@ def bundle(tmp_path):
     return save_bundle(tmp_path / "bundle", [patch], Manifest(model=identity(model), covers=covers))
 
 
-def test_a_graph_that_stays_eager_warns_though_another_is_patched(bundle):
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_graph_that_stays_eager_only_warns_where_another_is_patched(bundle, strict):
+    fast = kernelopt.load(Writer(in_two=True), bundle, strict=strict)
     with pytest.warns(FallbackWarning, match="overlap. That graph stays eager"):
-        assert kernelopt.load(Writer(in_two=True), bundle)(*slices(2)).tolist() == [14, 14, 12, 12]
+        assert fast(*slices(2)).tolist() == [14, 14, 12, 12]
 
 
 def test_the_named_backend_warns_of_a_graph_that_stays_eager(bundle):

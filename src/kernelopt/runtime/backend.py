@@ -33,7 +33,7 @@ from kernelopt.runtime.swapping import swap_kernels
 from kernelopt.runtime.trace_cache import cached_trace
 from kernelopt.runtime.tracing import Traced, entry_point, may_draw
 
-OVERLAPPED = "at its first call, a graph wrote to a buffer in which two of its inputs overlap"
+OVERLAPPED = "at its first call, a graph wrote to a storage in which two of its inputs overlap"
 
 
 class Backend:
@@ -78,9 +78,10 @@ class Backend:
                 module, inputs, on_compiled, {}
             )
         elif writes_shared_memory(inputs, traced.changed) or internals.would_merge(inputs, traced.changed):
-            if self.shared.strict:
+            # After a graph break, another graph may hold the patches, and the call is then served.
+            if self.shared.strict and self._is_whole(module):
                 raise UncoveredCallError(
-                    "this call would write to a buffer in which two inputs overlap, so its graph would stay "
+                    "this call would write to a storage in which two inputs overlap, so it would stay "
                     "eager. Pass separate tensors, or load without strict=True."
                 )
             # Not through Inductor either: its caches take no note of shared memory.
@@ -96,6 +97,9 @@ class Backend:
         self.graphs += 1
         self.unmatched += not applied
         return run
+
+    def _is_whole(self, module: fx.GraphModule) -> bool:
+        return self.entry is not None and internals.is_whole_call(module, self.entry)
 
     def _eagerly(self, module: fx.GraphModule, example: Sequence[Any]) -> Callable[..., Any]:
         """The graph as it was written, in turn with the patched calls on other streams."""
@@ -118,7 +122,7 @@ class Backend:
         on_compiled: internals.OnCompiled,
         applied: set[str],
     ) -> Callable[..., Any]:
-        whole = self.entry is not None and internals.is_whole_call(module, self.entry)
+        whole = self._is_whole(module)
         fingerprint = None if traced.symbolic else traced.graph.fingerprint
         dispatch = [
             patch for patch in self.patches if patch.kind == "dispatch" and patch.fingerprint == fingerprint

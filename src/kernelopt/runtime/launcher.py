@@ -28,7 +28,7 @@ class Shared:
     # Changes to these stand for changes that no version counter shows.
     watched: Callable[[], Sequence[torch.Tensor]] = tuple
     refreshes: int = 0
-    # Whether a graph that would stay eager raises instead.
+    # Whether a call that would stay wholly eager raises instead.
     strict: bool = False
 
 

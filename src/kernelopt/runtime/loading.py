@@ -66,7 +66,8 @@ class Router:
             self.served["patched"] += 1
         result = route.call(leaves, args, kwargs)
         if route.backend.overlapped:
-            self._object(OVERLAPPED, "That graph stays eager for all calls of this shape.")
+            outcome = "That graph stays eager for all calls of this shape."
+            self._object(OVERLAPPED, outcome, served=bool(route.applied))
         elif route.backend.patches and not route.applied:
             self._object("none of the bundle's patches matches what this call computes")
         return result
@@ -110,8 +111,10 @@ class Router:
         with careful_turn(self.shared.lane), internals.dynamo_settings(recompile_limit=_MOST_PLAIN_COMPILES):
             return self._plain(*args, **kwargs)
 
-    def _object(self, reason: str, outcome: str = "Such calls run through plain torch.compile.") -> None:
-        if self.strict:
+    def _object(
+        self, reason: str, outcome: str = "Such calls run through plain torch.compile.", served: bool = False
+    ) -> None:
+        if self.strict and not served:
             raise UncoveredCallError(
                 f"{reason}. Load without strict=True to run such calls through torch.compile."
             )

@@ -321,10 +321,10 @@ def dynamo_settings(**settings: Any) -> contextlib.AbstractContextManager[Any]:
 
 
 def frame_counter() -> Callable[[], int]:
-    """A quick way to read how many frames Dynamo has compiled in this process, with or without a graph."""
+    """A quick way to read how many frames Dynamo has tried to compile here, with or without a graph."""
     from torch._dynamo.utils import counters
 
-    return lambda: counters["frames"]["ok"]
+    return lambda: counters["frames"]["total"]
 
 
 def around_compiles(start: Callable[[Any], None], end: Callable[[Any], None]) -> None:
