@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from kernelopt.graph.beam import candidate_id
 from kernelopt.graph.state import State
-from kernelopt.graph.verifying import KIND_ORDER, PLAYBOOK_RIVAL
+from kernelopt.graph.verifying import PLAYBOOK_RIVAL, kinds_in
 from kernelopt.records.gates import GATE_NAMES, GateResult, Speed
 from kernelopt.records.patch import Patch
 from kernelopt.records.result import Latencies, ReleasedPatch, RunResult, ShapeResult, TreeNode
@@ -13,8 +13,8 @@ from kernelopt.records.search import Attempt, Candidate
 from kernelopt.records.sizes import sizes_text
 from kernelopt.records.subject import Subject
 from kernelopt.tools.baselines import DEFAULT, EAGER
+from kernelopt.verification.performance_rule import OPTIMIZED
 
-_OPTIMIZED = "optimized"
 _DISTURBED, _SLOWED, _OUTRUN = 1.25, 1.15, 1.02
 
 
@@ -33,7 +33,7 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
     best_mode = min((mode for mode in times if mode != EAGER), key=times.__getitem__)
     fastest = min(times, key=times.__getitem__)
     gained = speed if patches else None
-    optimized_ms = gained.latency_ms[_OPTIMIZED] if gained else times[DEFAULT]
+    optimized_ms = gained.latency_ms[OPTIMIZED] if gained else times[DEFAULT]
     winner = next((one for one in candidates if one.id == candidate_id(patches)), None)
     originals = {block.fingerprint: block.code for candidate in candidates for block in candidate.blocks}
     judged = [*(one.gates for one in state["attempts"]), *(one.gates for one in state["verdicts"])]
@@ -116,7 +116,7 @@ def gain_by_kind(speed: Speed, patches: Sequence[Patch]) -> dict[str, float]:
 
     A kind's rival holds that kind and the earlier ones, so the last kind's is the result itself.
     """
-    kinds = [kind for kind in KIND_ORDER if any(patch.kind == kind for patch in patches)]
+    kinds = kinds_in(patches)
     if any(kind not in speed.speedup for kind in kinds[:-1]):
         return {}
     gains, earlier = {}, 1.0
@@ -128,7 +128,7 @@ def gain_by_kind(speed: Speed, patches: Sequence[Patch]) -> dict[str, float]:
 
 def _faster_part(speed: Speed, patches: Sequence[Patch]) -> list[str]:
     """The search chose by times taken alone. The part has not been through the gates, so it is only named."""
-    kinds = [kind for kind in KIND_ORDER if any(patch.kind == kind for patch in patches)]
+    kinds = kinds_in(patches)
     gains = {",".join(kinds[: at + 1]): 1 / speed.speedup.get(kind, 1.0) for at, kind in enumerate(kinds)}
     part = max(gains, key=gains.__getitem__)
     note = (
@@ -140,7 +140,7 @@ def _faster_part(speed: Speed, patches: Sequence[Patch]) -> list[str]:
 
 def disturbance(searched: Candidate | None, speed: Speed | None) -> list[str]:
     """Noise only adds time, so a gate 4 far slower than the search deserves a word."""
-    if not (searched and speed) or speed.latency_ms[_OPTIMIZED] < _DISTURBED * searched.latency_ms:
+    if not (searched and speed) or speed.latency_ms[OPTIMIZED] < _DISTURBED * searched.latency_ms:
         return []
     return [
         f"The search timed this result at {searched.latency_ms:.3f} ms. Gate 4 timed it far slower, as "
@@ -150,7 +150,7 @@ def disturbance(searched: Candidate | None, speed: Speed | None) -> list[str]:
 
 def slowed_baseline(default_ms: float, winner_ms: float, speed: Speed) -> float | None:
     """The speedup by the search's time for the default, where gate 4's is far above that."""
-    gated_ms = speed.latency_ms[_OPTIMIZED]
+    gated_ms = speed.latency_ms[OPTIMIZED]
     cautious = default_ms / min(winner_ms, gated_ms)
     return cautious if speed.latency_ms[DEFAULT] / gated_ms > _SLOWED * cautious else None
 

@@ -1,6 +1,6 @@
 """The nodes that end the search at one shape: baselines, the four gates on each finalist, and its outcome."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -164,6 +164,10 @@ def after_gates(state: State) -> Literal["verify", "conclude"]:
     return "verify" if state["finalists"] and not accepted else "conclude"
 
 
+def kinds_in(patches: Sequence[Patch]) -> list[PatchKind]:
+    return [kind for kind in KIND_ORDER if any(patch.kind == kind for patch in patches)]
+
+
 def _submission(state: State, shop: Workshop, patches: list[Patch], scratch: Path) -> Submission:
     signature = state["signature"]
 
@@ -171,7 +175,7 @@ def _submission(state: State, shop: Workshop, patches: list[Patch], scratch: Pat
         coverage = Coverage(call=signature.call, patches=[patch.id for patch in chosen])
         return str(save_bundle(scratch / name, chosen, Manifest(model=signature.model, covers=[coverage])))
 
-    kinds = [kind for kind in KIND_ORDER if any(patch.kind == kind for patch in patches)]
+    kinds = kinds_in(patches)
     rivals: dict[str, list[Patch]] = {
         kind: [patch for patch in patches if patch.kind in kinds[: at + 1]]
         for at, kind in enumerate(kinds[:-1])

@@ -39,9 +39,7 @@ OVERLAPPED = "at its first call, a graph wrote to a storage in which two of its 
 class Backend:
     """Graph patches go in before Inductor, kernel patches into its output, dispatch patches around it."""
 
-    def __init__(
-        self, patches: Sequence[Patch], shared: Shared | None = None, entry: CodeType | None = None
-    ) -> None:
+    def __init__(self, patches: Sequence[Patch], shared: Shared | None = None) -> None:
         self.patches = list(patches)
         self.shared = shared or Shared()
         self.applied: set[str] = set()
@@ -53,7 +51,8 @@ class Backend:
         self.overlapped = False
         # Set when one graph is all that `entry` does.
         self.whole: Launcher | None = None
-        self.entry = entry
+        # The function that `Stitched` compiles. A backend that is named to torch.compile has none.
+        self.entry: CodeType | None = None
         self._launchers: weakref.WeakSet[Launcher] = weakref.WeakSet()
 
     def release(self) -> None:
