@@ -162,7 +162,7 @@ class HuggingFace(Source):
     def _with_state(self, kind: Any, config: Any, dtype: str) -> Any:
         weights = self.subject.weights
         if self._generates and not weights:
-            return from_state(kind, config, self._drawn_on_device(kind, config), dtype)[0]
+            return self._drawn_on_device(kind, config, dtype)
         with torch.device("meta" if weights else "cpu"):
             own = copy.deepcopy(config)
             drawn = kind.from_config(own, dtype=torch.float32) if hasattr(kind, "from_config") else kind(own)
@@ -174,16 +174,24 @@ class HuggingFace(Source):
         refuse_misfits(Path(weights), faults)
         return model
 
-    def _drawn_on_device(self, kind: Any, config: Any) -> dict[str, torch.Tensor]:
+    def _drawn_on_device(self, kind: Any, config: Any, dtype: str) -> Any:
         """Every job builds the model, and a CPU takes minutes to draw billions of weights."""
         before = torch.get_default_dtype()
         torch.set_default_dtype(getattr(torch, self.subject.dtype or "", None) or config.dtype or before)
         try:
             with torch.device(self.subject.device):
-                drawn: nn.Module = kind(copy.deepcopy(config))
+                drawn = kind(copy.deepcopy(config)).state_dict()
         finally:
             torch.set_default_dtype(before)
-        return drawn.cpu().state_dict()
+        # transformers loads on the CPU, so it gets stand-ins that take no memory, and tells each dtype.
+        hollow = {
+            name: torch.zeros((), dtype=each.dtype, device="cpu").expand(each.shape)
+            for name, each in drawn.items()
+        }
+        model = from_state(kind, config, hollow, dtype)[0]
+        for name, tensor in model.state_dict(keep_vars=True).items():
+            tensor.data = drawn[name].to(tensor.dtype)
+        return model
 
     def draw(self, model: nn.Module) -> Inputs:
         config: Any = model.config
