@@ -91,7 +91,12 @@ class Float64(TorchDispatchMode):
             kwargs["dtype"] = torch.float64
         if name.endswith("_"):
             return func(*args, **kwargs)
-        return tree_map(widened, func(*tree_map(widened, args), **kwargs))
+        return _all_widened(func(*_all_widened(args), **kwargs))
+
+
+def _all_widened(value: Any) -> Any:
+    """`tree_map` would take longer than the small ops of a language model do."""
+    return type(value)(map(_all_widened, value)) if isinstance(value, list | tuple) else widened(value)
 
 
 def _grouped_product(rows: Tensor, experts: Tensor, ends: Tensor) -> Tensor:
