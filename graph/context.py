@@ -16,6 +16,7 @@ from kernelopt.configs.settings import Settings
 from kernelopt.errors import KernelOptError
 from kernelopt.graph.policy.shapes import budget_share
 from kernelopt.graph.store.folder import add_recalled, read_calls, read_recalled, write_calls
+from kernelopt.ir.aten import INPUT
 from kernelopt.memory.experience import Memory
 from kernelopt.memory.rule import IMPORTED_PLAYBOOK, LearnedRule
 from kernelopt.records.evaluation import Terms
@@ -27,7 +28,7 @@ from kernelopt.records.subject import Machine, Subject
 from kernelopt.tools.baselines import STANDARDS, builds_on
 from kernelopt.tools.worker import JobFailed, Pool
 from kernelopt.tools.worker.journal import JOURNAL_FILE
-from kernelopt.tools.workload import card_number, may_have_calls, outline_of, readable
+from kernelopt.tools.workload import card_number, libraries, may_have_calls, outline_of, readable
 from kernelopt.verification.evaluator import Evaluator
 from kernelopt.verification.speed.baseline_check import Examined, Examiner
 
@@ -89,6 +90,7 @@ class Context:
             journal=folder / JOURNAL_FILE,
             card=card_number(self.subject),
         )
+        self.pool.libraries = libraries(self.subject)
         # A server drops the context of a run that pauses or fails, and closes nothing.
         self._reaper = weakref.finalize(self, threading.Thread(target=self.pool.close).start)
         self._reaper.atexit = False
@@ -117,6 +119,7 @@ class Context:
         if outline:
             self.subjects = outline.subjects(self.subject, self.settings.shapes)
             self.subject = self.subjects[0]
+            self.pool.libraries = max(map(libraries, self.subjects), key=len)
 
     @property
     def evaluator(self) -> Evaluator:
@@ -137,6 +140,9 @@ class Context:
     def fit(self, capture: Capture) -> None:
         self.machine = capture.machine
         self.pool.subject_bytes = capture.peak_bytes
+        inputs = [node.value for graph in capture.graphs for node in graph.nodes if node.op == INPUT]
+        weights = sum(each.nbytes for each in inputs if each and each.weight and self.subject.is_step)
+        self.pool.weight_bytes = min(weights, capture.peak_bytes)
         self.pool.grow(sum(len(graph.nodes) for graph in capture.graphs) / _NODES_PER_SHARE)
 
     def recalled(self, brief: Brief, best: Candidate) -> list[Patch]:

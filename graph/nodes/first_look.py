@@ -73,7 +73,7 @@ def capture(state: State, context: Context) -> Update:
     if state["finished"]:
         require_card(state, context)
     context.say(f"Capturing {short_name(subject)} on {subject.device} {place_text(subject)}".rstrip())
-    pool.subject_bytes = 0
+    pool.subject_bytes = pool.weight_bytes = 0
     try:
         captured, signature = pool.call(first_look, subject, trusted=True)
         context.fit(captured)

@@ -9,6 +9,6 @@ if __name__ == "__main__":
     role, connection = sys.argv[1], socket.socket(fileno=int(sys.argv[2]))
     connection.set_inheritable(False)
     if role == "zygote":
-        zygote.main(connection, fork=sys.argv[3] == "fork")
+        zygote.main(connection, sys.argv[3])
     else:
         serve.main(connection)

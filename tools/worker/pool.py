@@ -92,6 +92,10 @@ class Pool:
         self.peak_bytes = 0
         # The most device memory that the model takes in eager mode. Jobs reserve multiples of it.
         self.subject_bytes = 0
+        # The part of that which no job holds more than twice: the weights of a step of generation.
+        self.weight_bytes = 0
+        # What every job that builds the model would import.
+        self.libraries: list[str] = []
         self._journal = journal
         folders = (
             [Path(path).absolute() for path in readable],
@@ -152,7 +156,7 @@ class Pool:
         job = _job(fn, *args)
         seen = [] if marks is None else marks
         attempt = functools.partial(self._run, timeout_s or self.settings.timeout_s, fresh, trusted, seen)
-        size = round(peaks * self.subject_bytes) if peaks else None
+        size = round(peaks * self.subject_bytes - max(0, peaks - 2) * self.weight_bytes) if peaks else None
         with gpu_lock.seeing(self._visible):
             outcome, result = attempt(job, size)
             # A full card may be the neighbours' doing.
@@ -177,7 +181,7 @@ class Pool:
                 held.callback(entry.write, self._journal)
             held.enter_context(self._slots)
             entry.enter("start_s")
-            worker, reusable = self._take(fresh, trusted), False
+            worker, reusable = self._take(job, fresh, trusted), False
             try:
                 worker.wait_until_ready()
                 if size and ledger.is_large(size) and not (worker.has_run or job.alone):
@@ -227,7 +231,9 @@ class Pool:
         if self._closed:
             raise errors.MachineError("The workers were stopped.")
 
-    def _take(self, fresh: bool, trusted: bool) -> Worker:
+    def _take(self, job: Job, fresh: bool, trusted: bool) -> Worker:
+        # Any other module is the user's code.
+        own = [job.module] if job.module.startswith("kernelopt.") else []
         with self._lock:
             self._check_open()
             worker = None
@@ -235,7 +241,7 @@ class Pool:
                 if not (worker := self._idle[trusted].pop()).alive:
                     worker.close()
                     worker = None
-            worker = worker or Worker(self._zygote, self._start)
+            worker = worker or Worker(self._zygote, self._start, [*own, *self.libraries])
             self._busy.add(worker)
             return worker
 

@@ -15,7 +15,7 @@ from contextlib import ExitStack, suppress
 from kernelopt.errors import MachineError
 from kernelopt.tools.device import gpu_lock
 from kernelopt.tools.worker import ledger
-from kernelopt.tools.worker.wire import Frames, Job, JobFailed, Kind, Outcome, Start, Vitals, send
+from kernelopt.tools.worker.wire import FORK_BYTES, Frames, Job, JobFailed, Kind, Outcome, Start, Vitals, send
 
 # macOS's system libraries don't survive a fork.
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
@@ -60,12 +60,14 @@ class Zygote:
             if self._process is None or self._process.poll() is not None:
                 self._start()
 
-    def fork(self, descriptors: Sequence[int]) -> None:
+    def fork(self, descriptors: Sequence[int], modules: Sequence[str]) -> None:
+        """It first imports the modules, once for all later workers."""
+        request = " ".join(modules).encode().ljust(FORK_BYTES)[:FORK_BYTES]
         with self._lock:
             self.start()
             # If it dies just now, the worker's lines close and say so.
             with suppress(ConnectionError):
-                socket.send_fds(self._control, [b"f"], descriptors)
+                socket.send_fds(self._control, [request], descriptors)
 
     def output(self) -> str:
         with self._lock:
@@ -90,7 +92,7 @@ class Zygote:
 class Worker:
     """One process. Only `interrupt` may be called from a second thread."""
 
-    def __init__(self, zygote: Zygote, start: Start) -> None:
+    def __init__(self, zygote: Zygote, start: Start, modules: Sequence[str]) -> None:
         self.peak_bytes = 0
         # How long its last job waited for the device.
         self.waited_s = 0.0
@@ -105,7 +107,7 @@ class Worker:
         ledger.count_worker(self._in_ledger)
         pairs = [socket.socketpair() for _ in range(3)]
         self._line, self._jobs, self._output = (ours for ours, _ in pairs)
-        zygote.fork([theirs.fileno() for _, theirs in pairs])
+        zygote.fork([theirs.fileno() for _, theirs in pairs], modules)
         for _, theirs in pairs:
             theirs.close()
         environment = start.environment | {gpu_lock.WAIT_FILE: str(self._wait_file)}

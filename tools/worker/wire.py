@@ -32,6 +32,10 @@ class JobFailed(Exception):
         return self.message
 
 
+# A request to the zygote for a worker: the names of the modules to import first, padded with spaces.
+FORK_BYTES = 2048
+
+
 class Kind(IntEnum):
     READY = 1
     JOB = 2

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import importlib
 import os
 import resource
 import select
@@ -16,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from kernelopt.tools.worker import keeper, serve
-from kernelopt.tools.worker.wire import Frames, Start
+from kernelopt.tools.worker.wire import FORK_BYTES, Frames, Start
 
 _CUDA_ERROR_NOT_INITIALIZED = 3
 
@@ -30,7 +31,7 @@ def _driver_untouched() -> bool:
     return driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == _CUDA_ERROR_NOT_INITIALIZED
 
 
-def _preload() -> None:
+def _preload(modules: list[str]) -> None:
     # Some imports ask whether there is a GPU. Asked through NVML, that leaves the driver alone.
     os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     from kernelopt.tools.worker.warm_start import preload
@@ -38,6 +39,10 @@ def _preload() -> None:
     # The imports make next to no garbage, and looking for it takes a fifth of their time.
     gc.disable()
     preload()
+    for name in modules:
+        # The job that needs it reports the error.
+        with suppress(Exception):
+            importlib.import_module(name)
     gc.enable()
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
     # The collector would otherwise walk, and so copy, every imported object in every worker.
@@ -109,22 +114,33 @@ def _reap(keepers: set[int]) -> None:
             keeper.kill_all(lambda: [p for p in psutil.Process().children() if p.pid not in keepers])
 
 
-def main(control: socket.socket, *, fork: bool) -> None:
-    if fork:
-        _preload()
+def main(control: socket.socket, method: str) -> None:
+    """With the method "plain" it forks too, but leaves the jobs' own imports to them."""
+    if fork := method != "spawn":
+        _preload([])
         fork = _driver_untouched()
     keeper.adopt_orphans()
-    keepers: set[int] = set()
+    keepers = {child.pid for child in psutil.Process().children()}
+    imported: set[str] = set()
     poll = select.poll()
     poll.register(control, select.POLLIN)
     while True:
         _reap(keepers)
         if not poll.poll(500):
             continue
-        message, descriptors, _, _ = socket.recv_fds(control, 1, 3)
+        message, descriptors, _, _ = socket.recv_fds(control, FORK_BYTES, 3)
         if not message:
             # Keepers end their own workers, and tearing torch down would take a second.
             os._exit(0)
-        keepers.add(_fork(lambda: _keep(control, descriptors, fork)))  # noqa: B023 - called at once
+        wanted = [name for name in message.decode().split() if name not in imported]
+        spoiled = False
+        if wanted and fork and method == "fork":
+            _preload(wanted)
+            imported.update(wanted)
+            spoiled = not _driver_untouched()
+        keepers.add(_fork(lambda: _keep(control, descriptors, fork and not spoiled)))  # noqa: B023 - called at once
         for descriptor in descriptors:
             os.close(descriptor)
+        if spoiled:
+            control.set_inheritable(True)
+            os.execv(sys.executable, [*sys.orig_argv[:-1], "plain"])

@@ -4,6 +4,7 @@ from kernelopt.tools.workload.builder import Built, build, build_class, call_eag
 from kernelopt.tools.workload.modes import running, tf32_flags
 from kernelopt.tools.workload.names import (
     card_number,
+    libraries,
     may_have_calls,
     prefetch,
     readable,
@@ -19,6 +20,7 @@ __all__ = [
     "build_class",
     "call_eagerly",
     "card_number",
+    "libraries",
     "may_have_calls",
     "outline_of",
     "prefetch",

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import sys
 from pathlib import Path
 
 import torch
@@ -26,6 +27,7 @@ _PREFIXES: dict[str, type[Source]] = {
     "kernel:": Standalone,
     PREFIX: Stashed,
 }
+_MOST_LIBRARIES = 8
 
 
 def source_of(subject: Subject) -> Source:
@@ -186,3 +188,11 @@ def readable(subject: Subject) -> list[Path]:
     if subject.weights and Path(subject.weights) in files:
         files += weight_files(Path(subject.weights))
     return [path for path in dict.fromkeys([*source_of(subject).readable(), *files]) if path.exists()]
+
+
+def libraries(subject: Subject) -> list[str]:
+    """The slow imports of every job that builds the subject, as far as this process knows them."""
+    if not (subject.is_step or isinstance(source_of(subject), HuggingFace)):
+        return []
+    models = [name for name in list(sys.modules) if re.match(r"transformers\.models\.\w+\.modeling_", name)]
+    return ["transformers.modeling_utils", *models[-_MOST_LIBRARIES:]]

@@ -386,3 +386,26 @@ def test_a_pool_on_the_second_card_uses_that_cards_lock_and_ledger(tmp_path, mon
         assert second.call(card_key) == "5"
     assert [folder.name for folder in tmp_path.glob("ledger-*")] == ["ledger-5"]
     assert gpu_lock.device_key() == "7"
+
+
+def imported(name: str) -> bool:
+    return name in sys.modules
+
+
+@pytest.mark.skipif(process.START_METHOD != "fork", reason="only a fork inherits imports")
+def test_workers_inherit_the_models_libraries():
+    with Pool(WorkerSettings(count=1, sandbox="off")) as pool:
+        pool.libraries = ["no_such_library", "tabnanny"]
+        assert pool.call(imported, "tabnanny")
+
+
+@pytest.mark.gpu
+def test_a_library_that_starts_the_gpus_driver_is_left_to_the_jobs(tmp_path, monkeypatch):
+    (tmp_path / "eager_library.py").write_text("import torch\ntorch.cuda.init()\n")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), *sys.path]))
+    with Pool(WorkerSettings(count=1, sandbox="off")) as pool:
+        pool.libraries = ["eager_library"]
+        assert pool.call(add_on_the_gpu) == pool.call(add_on_the_gpu, fresh=True) == 8
+        # The zygote has started anew, and forks again.
+        assert pool.call(imported, "torch._inductor.lowering", fresh=True)
+        assert not pool.call(imported, "eager_library", fresh=True)
