@@ -16,8 +16,8 @@ from kernelopt.records.blocks import Block
 from kernelopt.records.gates import GATE_NAMES, GateResult, GateStatus, Speed, Submission, Verdict
 from kernelopt.records.generation import Generation
 from kernelopt.records.patch import Patch
-from kernelopt.records.subject import Machine
-from kernelopt.tools.worker import JobFailed, current_pool
+from kernelopt.records.subject import Machine, Subject
+from kernelopt.tools.worker import JobFailed, current_pool, side_by_side
 from kernelopt.verification import gates
 from kernelopt.verification.cases.survey import survey
 from kernelopt.verification.cases.trials import Survey
@@ -42,8 +42,9 @@ class GatesState(GatesInput, GatesOutput):
     gate_results: NotRequired[list[GateResult]]
     # As plain data, so that a checkpoint needs no further class.
     survey: NotRequired[dict[str, Any]]
-    # Gate 3's result, when it ran beside gate 2.
+    # The results of gates 3 and 4, where they ran beside gate 2.
     early: NotRequired[GateResult]
+    early_timing: NotRequired[GateResult]
     speed: NotRequired[Speed | None]
     generation: NotRequired[Generation | None]
 
@@ -153,15 +154,45 @@ def _isolated(state: GatesState) -> GateResult:
         return _module(2, state)
     subject, seeds = state["submission"].subject, _seeds(state)
     overlaps = 3 in state["submission"].gates and current_pool().size > 2
-    with ThreadPoolExecutor(1) as thread:
-        # Gate 3 spends most of its time compiling in one process. Its result counts only if this gate passes.
-        early = thread.submit(copy_context().run, _guarded, 3, _model_level, state) if overlaps else None
+    timing = overlaps and 4 in state["submission"].gates and _times_beside(subject)
+    with ThreadPoolExecutor(2) as threads:
+        # These spend most of their time compiling. Their results count only if the gates before them pass.
+        early = threads.submit(copy_context().run, _guarded, 3, _model_level, state) if overlaps else None
+        timed = threads.submit(copy_context().run, _guarded, 4, _performance, state) if timing else None
         result = _each_patch(
             2, state, lambda patch, block, others: gates.check_isolated(subject, patch, block, others, seeds)
         )
         if early:
             state["early"] = early.result()
+        if timed:
+            state["early_timing"] = timed.result()
     return result
+
+
+def _times_beside(subject: Subject) -> bool:
+    """Loading a language model takes long, and on a GPU the other workers stop while it is timed."""
+    return subject.is_step and subject.device == "cuda"
+
+
+def _step_and_whole(
+    subject: Subject, step: Callable[[], GateResult], whole: Callable[[], GateResult]
+) -> GateResult:
+    """One gate's result for a step of generation and for `generate()` as a whole."""
+    if _times_beside(subject) and current_pool().size > 2:
+        first, second = side_by_side(lambda part: part(), [step, whole])
+    else:
+        second = first if (first := step()).status == "failed" else whole()
+    if first.status == "failed":
+        return first
+    reason = (
+        f"{second.reason}. One step alone: {first.reason}" if second.status == "passed" else second.reason
+    )
+    joined = {
+        "figures": first.figures | second.figures,
+        "notes": [*first.notes, *second.notes],
+        "plain": first.plain,
+    }
+    return second.model_copy(update={"reason": reason, "only_as_tf32": first.only_as_tf32, **joined})
 
 
 def _model_level(state: GatesState) -> GateResult:
@@ -172,26 +203,20 @@ def _model_level(state: GatesState) -> GateResult:
         return check_range(submission, _survey(state), _seeds(state))
     if submission.candidate_file:
         return _module(3, state)
-    result = gates.check_bundle(submission, _survey(state))
-    if result.status == "failed" or not submission.subject.is_step:
-        return result
+    if not submission.subject.is_step:
+        return gates.check_bundle(submission, _survey(state))
     from kernelopt.verification.generation.accuracy import check_generation
 
-    return _both(result, check_generation(submission))
-
-
-def _both(step: GateResult, whole: GateResult) -> GateResult:
-    """One gate's results for a step of generation, which has not failed, and for `generate()` as a whole."""
-    reason = f"{whole.reason}. One step alone: {step.reason}" if whole.status == "passed" else whole.reason
-    joined = {
-        "figures": step.figures | whole.figures,
-        "notes": [*step.notes, *whole.notes],
-        "plain": step.plain,
-    }
-    return whole.model_copy(update={"reason": reason, "only_as_tf32": step.only_as_tf32, **joined})
+    return _step_and_whole(
+        submission.subject,
+        lambda: gates.check_bundle(submission, _survey(state)),
+        lambda: check_generation(submission),
+    )
 
 
 def _performance(state: GatesState) -> GateResult:
+    if "early_timing" in state:
+        return state["early_timing"]
     submission = state["submission"]
     if submission.candidate_file and submission.subject.device == "cpu":
         return GateResult.of(4, "skipped", "timing a ModelNew takes a GPU")
@@ -202,17 +227,30 @@ def _performance(state: GatesState) -> GateResult:
 
     examined = {} if "standard" in state else Examiner(current_pool(), submission.subject).up_to_standard()
     standard = state.get("standard") or standard_of(examined)
-    settings, is_step, step = state["gate_settings"], submission.subject.is_step, None
-    # Without patches a step is the standard itself, and only its loop can gain.
-    if not is_step or _patches(state):
-        step, state["speed"] = gate_performance(submission, settings, standard, findings(examined))
-        if step.status != "passed" or not is_step:
-            return step
-    from kernelopt.verification.generation.speed import gate_generation
+    settings = state["gate_settings"]
 
-    mode = submission.best_mode or standard
-    whole, state["generation"] = gate_generation(submission, mode, state["machine"], settings.min_speedup)
-    return _both(step, whole) if step else whole
+    def step() -> GateResult:
+        result, state["speed"] = gate_performance(submission, settings, standard, findings(examined))
+        return result
+
+    def whole() -> GateResult:
+        from kernelopt.verification.generation.speed import gate_generation
+
+        mode, machine = submission.best_mode or standard, state["machine"]
+        result, state["generation"] = gate_generation(submission, mode, machine, settings.min_speedup)
+        return result
+
+    if not submission.subject.is_step:
+        return step()
+    # Without patches a step is the standard itself, and only its loop can gain.
+    if not _patches(state):
+        return whole()
+    result = _step_and_whole(submission.subject, step, whole)
+    speed = state.get("speed")
+    if result.status == "failed" and not (speed and speed.speedup_low[standard] >= settings.min_speedup):
+        # The step failed, so the times of `generate()` count for nothing.
+        state["generation"] = None
+    return result
 
 
 def is_accepted(results: list[GateResult], asked: tuple[int, ...]) -> bool:
@@ -239,16 +277,16 @@ def _node(index: int, gate: Callable[[GatesState], GateResult]) -> Any:
             **{
                 key: value
                 for key, value in state.items()
-                if key in ("survey", "early", "speed", "generation")
+                if key in ("survey", "early", "early_timing", "speed", "generation")
             },
         }
         if index == len(GATE_NAMES):
-            accepted, generation = is_accepted(results, asked), state.get("generation")
+            accepted, generation = is_accepted(results, asked), None if failed else state.get("generation")
             update["verdict"] = Verdict(
                 accepted=accepted,
                 gates=results,
                 seed=state["submission"].seed,
-                speed=state.get("speed"),
+                speed=None if failed else state.get("speed"),
                 generation=generation and generation.model_copy(update={"served": accepted}),
                 proves_nothing=state.get("survey", {}).get("proves_nothing", []),
             )

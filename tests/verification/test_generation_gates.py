@@ -16,6 +16,7 @@ from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.runtime.generation.state import Bucket
 from kernelopt.tools.workload import build
+from kernelopt.tools.workload.buckets import timed_request
 from kernelopt.tools.workload.builder import build_root
 from kernelopt.verification.accuracy.judge import judge
 from kernelopt.verification.accuracy.numerics import widened
@@ -30,7 +31,7 @@ from kernelopt.verification.speed.timed_calls import SECONDS_PER_LABEL
 
 pytest.importorskip("transformers")
 from kernelopt.verification.generation import accuracy
-from kernelopt.verification.generation.paces import Paces, _fitted, first_of
+from kernelopt.verification.generation.paces import Paces, first_of
 from kernelopt.verification.generation.scripts import Script, greedy_tokens, request, scripts_for, taught
 from kernelopt.verification.generation.speed import verdict_on
 
@@ -242,8 +243,8 @@ def test_a_frozen_replay_is_timed_on_the_state_that_it_is_bound_to(decoders, tmp
 
 
 def test_the_compiled_step_that_is_timed_has_no_more_cache_than_its_request_needs():
-    subject = Subject(model="hf:t5", sizes={"batch": 300, "context": 4096, "source": 200})
-    assert _fitted(subject, 257, 20).sizes == {"batch": 300, "context": 512, "source": 200}
+    subject = Subject(model="hf:t5", sizes={"batch": 300, "context": 4096, "source": 200}, prompt=20)
+    assert timed_request(subject).fitted.sizes == {"batch": 300, "context": 256, "source": 200}
 
 
 def test_a_job_on_a_region_of_a_step_reserves_no_room_for_the_other_layers(gates):

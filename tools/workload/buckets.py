@@ -1,9 +1,11 @@
 """Which batches and capacities a bundle covers, given how `generate` was called. Pure functions."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from kernelopt.errors import InputError
 from kernelopt.records.base import Record
+from kernelopt.records.subject import Subject
 
 Shapes = Mapping[str, Sequence[int]]
 
@@ -13,6 +15,10 @@ _USUAL_CONTEXT, _AMPLE_CONTEXT = 512, 4096
 # A context grows beyond the usual one only while its cache stays within this share of the weights.
 _CACHE_SHARE = 0.1
 _MOST_BATCHES = 4
+# Enough that the prompt's own noise is lost in them.
+_TIMED_STEPS = {"cuda": 128, "cpu": 16}
+# A compiled step reads all of its cache, so the baseline's is cut to the request, in multiples of this.
+_FIT = 256
 
 
 class Request(Record):
@@ -76,6 +82,29 @@ class Generator(Record):
 
     def _within_limit(self, length: int) -> int:
         return min(length, self.limit or length)
+
+
+class TimedRequest(NamedTuple):
+    prompt: int
+    # The slot of its first step.
+    slot: int
+    steps: int
+    # The bucket as someone would size it for this request alone.
+    fitted: Subject
+
+
+def timed_request(subject: Subject) -> TimedRequest:
+    """The call of `generate` that gate 4 times at a bucket."""
+    assert subject.prompt
+    capacity, source = subject.sizes["context"], subject.sizes.get("source")
+    steps = min(_TIMED_STEPS[subject.device], capacity // 2)
+    prompt = min(subject.prompt, source or capacity - steps - 1)
+    slot = 1 if source else prompt
+    needs = {"context": slot + steps, "source": prompt}
+    sizes = {
+        name: min(size, -(-needs.get(name, size) // _FIT) * _FIT) for name, size in subject.sizes.items()
+    }
+    return TimedRequest(prompt, slot, steps, subject.model_copy(update={"sizes": sizes}))
 
 
 def refuse_contexts(name: str, limit: int | None, shapes: Shapes) -> None:

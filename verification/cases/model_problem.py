@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.generation.state import State
 from kernelopt.tools.baselines import DEFAULT, baseline
+from kernelopt.tools.device.gpu_lock import give_way
 from kernelopt.tools.workload import Built, build, build_class
 from kernelopt.tools.workload.examples import map_tensors, tensors_in
 from kernelopt.verification.accuracy.handover import named_tensors
@@ -132,6 +133,8 @@ class ModelProblem(Problem):
         args, kwargs = self._nested(inputs)
         outputs = model(*args, **kwargs)
         if self.subject.is_step:
+            # A trial on all layers takes seconds, for which no timing should wait.
+            give_way()
             return _without_choice(outputs, args[0])
         given = set(map(id, inputs))
         stored = (

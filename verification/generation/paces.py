@@ -22,9 +22,9 @@ from kernelopt.tools.device import gpu_lock, timer
 from kernelopt.tools.device.frames import with_frame_room
 from kernelopt.tools.worker import mark
 from kernelopt.tools.workload import running
+from kernelopt.tools.workload.buckets import timed_request
 from kernelopt.tools.workload.builder import build_root, generator_in, stepped
 from kernelopt.tools.workload.modes import seeded
-from kernelopt.tools.workload.step_states import bucket_from
 from kernelopt.verification.generation.floor import floor_bytes
 from kernelopt.verification.generation.scripts import request
 from kernelopt.verification.harness.tamper import Seal
@@ -32,11 +32,9 @@ from kernelopt.verification.speed.rule import OPTIMIZED
 from kernelopt.verification.speed.timed_calls import CompileWatch
 
 STEP = "step"
-# Enough that the prompt's own noise is lost in them. Eager steps are slow, and so need fewer.
-_NEW_TOKENS = {"cuda": 128, "cpu": 16}
-_EAGER_TOKENS = 16
-# A compiled step reads all of its cache, so the baseline's is cut to the request, in multiples of this.
-_FIT = 256
+# Eager steps are slow, and all other workers stop while they are timed.
+_EAGER_TOKENS = {"cuda": 8, "cpu": 16}
+STATIC = {"cache_implementation": "static"}
 
 
 def first_of(label: str) -> str:
@@ -110,53 +108,55 @@ class Contest:
     def timed(self) -> list[timer.Sample]:
         """These calls are long, so they need no untimed ones between them."""
         device, samples, watch = self.model.device.type, [], CompileWatch()
-        with timer.alone(hush=device == "cuda"):
+        with gpu_lock.exclusive():
             for _ in range(timer.MIN_ROUNDS):
-                for label in random.sample(list(self.calls), len(self.calls)):
-                    watch(label)
-                    mark()
-                    ms = timer.mean_ms(self.calls[label], timer.synchronizer(device))
-                    mark()
-                    samples.append(timer.Sample(label=label, ms=ms, calls=1, total_ms=ms))
+                # One hush would end before all rounds have.
+                with timer.alone(hush=device == "cuda"):
+                    for label in random.sample(list(self.calls), len(self.calls)):
+                        watch(label)
+                        mark()
+                        ms = timer.mean_ms(self.calls[label], timer.synchronizer(device))
+                        mark()
+                        samples.append(timer.Sample(label=label, ms=ms, calls=1, total_ms=ms))
         self.skipped |= dict.fromkeys(watch.compiled() & self.steps.keys(), "it recompiles while it is timed")
         return samples
 
 
-def _fitted(subject: Subject, length: int, source: int) -> Subject:
-    """The bucket as someone would size it for one request alone."""
-    needs = {"context": length, "source": source}
-    sizes = {
-        name: min(size, -(-needs.get(name, size) // _FIT) * _FIT) for name, size in subject.sizes.items()
-    }
-    return subject.model_copy(update={"sizes": sizes})
+def timed_arguments(model: Any, subject: Subject) -> dict[str, Any]:
+    timed = timed_request(subject)
+    return request(model, subject.sizes["batch"], timed.prompt, timed.steps + 1)
+
+
+def compile_generate(subject: Subject) -> None:
+    """A job that leaves transformers' compiled `generate` in the caches, where gate 4 finds it."""
+    with running(subject), with_room():
+        model = generator_in(build_root(subject), subject)
+        model.generate(**timed_arguments(model, subject), **STATIC)
 
 
 def time_generation(submission: Submission, mode: str) -> Paces:
     """A job. `mode` is the one in which the step is compiled."""
     subject = submission.subject
-    assert submission.bundle and subject.prompt
+    assert submission.bundle
     with running(subject), with_room():
-        batch, capacity, source = bucket_from(subject.sizes)
-        steps = min(_NEW_TOKENS[subject.device], capacity // 2)
-        prompt = min(subject.prompt, source or capacity - steps - 1)
-        slot, root = 1 if source else prompt, build_root(subject)
-        built, model = stepped(root, _fitted(subject, slot + steps, prompt)), generator_in(root, subject)
+        (prompt, slot, steps, fitted), root = timed_request(subject), build_root(subject)
+        built, model = stepped(root, fitted), generator_in(root, subject)
         (state,), step, contest = built.args, built.model, Contest(model)
         assert isinstance(step, Step)
         with seeded(submission.seed, subject.device):
-            arguments = request(model, batch, prompt, steps + 1)
+            arguments = timed_arguments(model, subject)
         floor = floor_bytes(step, state, slot + steps // 2, prompt)
         state.slot.fill_(slot)
         seal = Seal()
         # Baselines first: they are compiled before any candidate code is in the process.
-        contest.enter(EAGER_GENERATE, model, arguments | {"max_new_tokens": min(steps, _EAGER_TOKENS) + 1})
+        few = min(steps, _EAGER_TOKENS[subject.device])
+        contest.enter(EAGER_GENERATE, model, arguments | {"max_new_tokens": few + 1})
         if mode == EAGER:
             contest.skipped = dict.fromkeys(
                 (COMPILED_GENERATE, STEP), "torch.compile is no baseline for this model"
             )
         else:
-            static = arguments | {"cache_implementation": "static"}
-            contest.attempt(contest.enter, COMPILED_GENERATE, model, static, True)
+            contest.attempt(contest.enter, COMPILED_GENERATE, model, arguments | STATIC, True)
             contest.attempt(contest.enter_step, STEP, step, state, mode, steps)
         contest.enter(OPTIMIZED, generator_in(load(root, submission.bundle), subject), arguments)
         samples = contest.timed()

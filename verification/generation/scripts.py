@@ -13,6 +13,7 @@ from kernelopt.compat.transformers import forget_static_runs
 from kernelopt.records.base import Record
 from kernelopt.runtime.generation.feed import tensors_of
 from kernelopt.runtime.generation.state import Bucket
+from kernelopt.tools.device.gpu_lock import give_way
 from kernelopt.tools.workload.modes import seeded
 from kernelopt.tools.workload.sources.hf_inputs import main_input
 
@@ -130,6 +131,8 @@ class _Teacher:
     shortfalls: list[Tensor] = field(default_factory=list)
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        # A script takes seconds, for which no timing should wait.
+        give_way()
         token = self.tokens[:, len(self.scores), None]
         self.scores.append(scores[:, :: -(-scores.shape[1] // _WORDS)].clone())
         self.shortfalls.append(scores.amax(1) - scores.gather(1, token)[:, 0])

@@ -20,19 +20,6 @@ def token_times(ms: Mapping[str, Sequence[float]], label: str, steps: int) -> li
     return [(whole - first if whole > first else whole) / steps for whole in ms[label]]
 
 
-def pace_of(
-    ms: Mapping[str, Sequence[float]], paces: Paces, label: str, batch: int, floor_ms: float | None
-) -> Pace:
-    token_ms = statistics.median(token_times(ms, label, paces.steps[label]))
-    return Pace(
-        first_token_ms=statistics.median(ms[first_of(label)]),
-        token_ms=token_ms,
-        tokens_per_s=1e3 * batch / token_ms,
-        floor_share=floor_ms and floor_ms / token_ms,
-        peak_bytes=paces.peak_bytes.get(label),
-    )
-
-
 def verdict_on(
     paces: Paces,
     ms: Mapping[str, Sequence[float]],
@@ -50,8 +37,16 @@ def verdict_on(
     }
     floor_ms = machine.bandwidth_gb_s and paces.floor_bytes / machine.bandwidth_gb_s / 1e6
     rivals = [label for label in (EAGER_GENERATE, COMPILED_GENERATE) if label in times]
+    token_ms = {label: statistics.median(each) for label, each in times.items()}
     optimized, *others = (
-        pace_of(ms, paces, label, sizes["batch"], floor_ms) for label in [OPTIMIZED, *rivals]
+        Pace(
+            first_token_ms=statistics.median(ms[first_of(label)]),
+            token_ms=token_ms[label],
+            tokens_per_s=1e3 * sizes["batch"] / token_ms[label],
+            floor_share=floor_ms and floor_ms / token_ms[label],
+            peak_bytes=paces.peak_bytes.get(label),
+        )
+        for label in [OPTIMIZED, *rivals]
     )
     lows = {
         label: median_bounds(
@@ -69,8 +64,9 @@ def verdict_on(
         baselines=dict(zip(rivals, others, strict=True)),
         skipped={"compiled step" if label == STEP else label: why for label, why in paces.skipped.items()},
         best_mode=mode if STEP in times else None,
-        best_step_ms=statistics.median(times[STEP]) if STEP in times else None,
+        best_step_ms=token_ms.get(STEP),
         floor_ms=floor_ms,
+        speedup_low=lows[hardest],
     )
     clears = lows[hardest] >= bar
     reason = (

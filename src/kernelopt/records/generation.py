@@ -35,6 +35,8 @@ class Generation(Record):
     best_step_ms: float | None = None
     # The weights and the live part of the cache, read once at the device's copy bandwidth.
     floor_ms: float | None = None
+    # The lower 95% bound of the speedup per token over the faster of transformers' `generate()`.
+    speedup_low: float = 1.0
     # Whether the bucket passed the gates, and so is in the bundle.
     served: bool = False
 
