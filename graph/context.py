@@ -6,9 +6,10 @@ import uuid
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from kernelopt.agents.playbook.roles import Playbook
 from kernelopt.agents.playbook.rule import is_offered
@@ -29,12 +30,14 @@ from kernelopt.tools.baselines import STANDARDS, builds_on
 from kernelopt.tools.worker import JobFailed, Pool
 from kernelopt.tools.worker.journal import JOURNAL_FILE
 from kernelopt.tools.workload import card_number, libraries, may_have_calls, outline_of, readable
+from kernelopt.tools.workload.buckets import timed_request
 from kernelopt.verification.evaluator import Evaluator
 from kernelopt.verification.speed.baseline_check import Examined, Examiner
 
 if TYPE_CHECKING:
     from kernelopt.agents.llm import LLMRoles
 
+T = TypeVar("T")
 # A network of more nodes has longer compiles and more targets, and would end long after its batch.
 _NODES_PER_SHARE = 600
 
@@ -96,7 +99,7 @@ class Context:
         self._reaper.atexit = False
         self._began = time.monotonic()
         self._background = ThreadPoolExecutor(8)
-        self._baselines: dict[tuple[str, str], Future[Examined]] = {}
+        self._begun: dict[tuple[str, str], Future[Any]] = {}
         self._examiners: dict[str, Examiner] = {}
         try:
             self._find_calls(is_new=run_id is None)
@@ -184,24 +187,36 @@ class Context:
         )
         return self.settings.budget_s is not None and self.seconds() > self.settings.budget_s * share
 
-    def examiner(self) -> Examiner:
-        return self._examiners.setdefault(self.subject.model_dump_json(), Examiner(self.pool, self.subject))
+    def examiner(self, subject: Subject | None = None) -> Examiner:
+        subject = subject or self.subject
+        return self._examiners.setdefault(subject.model_dump_json(), Examiner(self.pool, subject))
+
+    def begun(self, name: str, work: Callable[[], T]) -> Future[T]:
+        """Starts this in the background, unless work of that name has begun at this shape."""
+        key = (self.subject.model_dump_json(), name)
+        if key not in self._begun:
+            self._begun[key] = self._background.submit(copy_context().run, work)
+        return self._begun[key]
+
+    def wait_for(self, name: str) -> None:
+        """For work of that name, if it has begun at this shape. Its failure is not raised."""
+        if work := self._begun.get((self.subject.model_dump_json(), name)):
+            wait([work])
 
     def baseline(self, mode: str) -> Future[Examined]:
         """Starts compiling, checking and timing one of torch.compile's modes, unless that is under way."""
-        key = (self.subject.model_dump_json(), mode)
-        if key not in self._baselines:
-            examiner = self.examiner()
-            # The standard has been compiled by the time that another mode is asked for.
-            first = builds_on(mode)
-            earlier = [self.baseline(first)] if first and first not in STANDARDS else []
+        is_step = self.subject.is_step
+        # At the sizes at which gate 4 times the best of them.
+        examiner = self.examiner(timed_request(self.subject).fitted if is_step else None)
+        # The standard has been compiled by the time that another mode is asked for.
+        first = None if is_step else builds_on(mode)
+        earlier = [self.baseline(first)] if first and first not in STANDARDS else []
 
-            def examined() -> Examined:
-                wait(earlier)
-                return examiner.examine(mode)
+        def examined() -> Examined:
+            wait(earlier)
+            return examiner.examine(mode)
 
-            self._baselines[key] = self._background.submit(examined)
-        return self._baselines[key]
+        return self.begun(f"mode {mode}", examined)
 
     def halt(self) -> None:
         """No further LLM call begins. A signal handler may call this."""

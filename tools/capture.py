@@ -9,14 +9,15 @@ from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Capture
 from kernelopt.records.search import Measurement
 from kernelopt.records.subject import Device, Subject
-from kernelopt.runtime.backend import stitch
+from kernelopt.runtime.backend import Stitched, stitch
 from kernelopt.runtime.calls import describe_call, device_name, flatten, identity, torch_version
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.runtime.examples import recipe_of
 from kernelopt.tools.device.ceilings import describe
 from kernelopt.tools.inductor.blocks import timed_blocks
 from kernelopt.tools.inductor.capture import blocks_of
-from kernelopt.tools.workload import Built, build, call_eagerly, running, tf32_flags
+from kernelopt.tools.workload import Built, build, call_eagerly, passes, running, tf32_flags
+from kernelopt.tools.workload.builder import SPARE_SLOTS
 
 
 class Signature(Record):
@@ -87,6 +88,22 @@ def first_look(subject: Subject) -> tuple[Capture, Signature]:
     return capture, signature
 
 
+def _in_loop_ms(built: Built, stitched: Stitched, device: Device) -> float | None:
+    """A step as `generate` takes it: back to back, and without guards that would outlast its kernels."""
+    runs = stitched.backend.runs = []
+    built.call(stitched)
+    stitched.backend.runs = None
+    if len(runs) != 1:
+        return None
+    compiled, inputs, _ = runs[0]
+
+    def steps() -> None:
+        for _ in range(SPARE_SLOTS):
+            compiled(*inputs)
+
+    return passes.latency_ms(steps, built.rewind, device) / SPARE_SLOTS
+
+
 def measure(subject: Subject, patches: list[Patch]) -> Measurement:
     """Compile the model with the patches, through the backend that users get, and time it."""
     machine = describe(subject.device, subject.card)
@@ -94,7 +111,8 @@ def measure(subject: Subject, patches: list[Patch]) -> Measurement:
     with running(subject):
         built = build(subject)
         stitched = stitch(built.model, patches)
-        latency_ms = built.latency_ms(stitched, subject.device)
+        in_loop = subject.is_step and _in_loop_ms(built, stitched, subject.device)
+        latency_ms = in_loop or built.latency_ms(stitched, subject.device)
         kernels = built.kernel_times(stitched, subject.device)
     blocks = timed_blocks(
         blocks_of(stitched, built.model),

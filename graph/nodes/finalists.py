@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 from langgraph.runtime import Runtime
 
@@ -41,13 +41,12 @@ _WORTH_THE_GATES = 1.01
 def baselines(state: State, context: Context, at_once: bool = False) -> Update:
     """Waits for torch.compile's other modes, and lines up the finalists.
 
-    The slow modes follow the release, unless they are wanted `at_once`. A bucket of generation needs them
-    now, since its gates time the best of all modes, and check it with the final patches of larger buckets.
+    The slow modes follow the release, unless they are wanted `at_once`.
     """
     require_card(state, context)
     state = with_quick_modes(state, context)
     state = cast(State, state | {"candidates": _timed_again(state, context)})
-    if at_once or context.subject.is_step:
+    if at_once:
         state = with_slow_modes(state, context)
     state = with_autotuned(state, context)
     candidates = state["candidates"]
@@ -81,6 +80,9 @@ def _last_resort(state: State, context: Context) -> list[list[Patch]]:
     root = state["candidates"][0]
     bare = [one for one in state["candidates"] if kinds_in(one.patches) == ["dispatch"]]
     launched = first_finalists(bare, root.latency_ms, context.settings.gates.min_speedup)
+    if not bare and (best := best_of(state["candidates"])) is not root:
+        # A joint search has timed the CUDA graph only with its kernels.
+        launched = [[patch for patch in best.patches if patch.kind == "dispatch"]]
     untried = [
         each for each in [*launched[:1], root.patches] if candidate_id(each) not in state.get("judged", [])
     ]
@@ -133,7 +135,7 @@ def verify(state: State, runtime: Runtime[Context]) -> Update:
                 "blocks": [blocks[patch.fingerprint] for patch in patches if patch.kind == "kernel"],
             }
         )["verdict"]
-        if verdict.accepted and verdict.speed:
+        if verdict.accepted and verdict.speed and not verdict.generation:
             paired = partial(speedup_over, submission, say=context.say)
             speed = with_contenders(verdict.speed, state["baselines_ms"], paired)
             verdict = verdict.model_copy(update={"speed": speed})
@@ -211,6 +213,15 @@ def submission_of(state: State, context: Context, patches: list[Patch], scratch:
         held = {patch.id: patch for patch in [*patches, *(patch for one in larger for patch in one.patches)]}
         return str(save_bundle(scratch / "bundle", list(held.values()), manifest))
 
+    modes = {mode: ms for mode, ms in state["baselines_ms"].items() if mode not in (EAGER, standard)}
+    common: dict[str, Any] = {
+        "subject": context.subject,
+        "best_mode": min([standard, *modes], key=state["baselines_ms"].__getitem__),
+        "seed": gate_seed(context.settings, context.subject),
+    }
+    if context.subject.is_step:
+        # The best mode is timed beside `generate()`, and no figure of a step alone is worth a compile.
+        return Submission(bundle=with_larger_buckets(), **common)
     kinds = kinds_in(patches)
     rivals: dict[str, list[Patch]] = {
         kind: [patch for patch in patches if patch.kind in kinds[: at + 1]]
@@ -219,17 +230,14 @@ def submission_of(state: State, context: Context, patches: list[Patch], scratch:
     playbook = next((one.patches for one in state["candidates"] if one.id == state["playbook_best"]), [])
     if context.llm and playbook and playbook not in (patches, state["candidates"][0].patches):
         rivals[PLAYBOOK_RIVAL] = playbook
-    modes = {mode: ms for mode, ms in state["baselines_ms"].items() if mode not in (EAGER, standard)}
     close = [
         mode
         for mode in sorted(modes, key=modes.__getitem__)
         if modes[mode] < CLOSE * min(*modes.values(), state["baselines_ms"][standard])
     ]
     return Submission(
-        subject=context.subject,
-        bundle=with_larger_buckets() if context.subject.is_step else staged("bundle", patches),
-        best_mode=min([standard, *modes], key=state["baselines_ms"].__getitem__),
-        seed=gate_seed(context.settings, context.subject),
+        bundle=staged("bundle", patches),
         baselines=close[:2],
         rivals={label: staged(label, chosen) for label, chosen in rivals.items()},
+        **common,
     )

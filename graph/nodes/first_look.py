@@ -1,6 +1,7 @@
 """The nodes that open a run and look at the model: start, capture and survey."""
 
 import importlib.util
+from functools import partial
 from typing import Any
 
 from langgraph.runtime import Runtime
@@ -12,6 +13,8 @@ from kernelopt.configs.layers import resolve
 from kernelopt.configs.settings import Settings
 from kernelopt.errors import KernelOptError
 from kernelopt.graph.context import Context
+from kernelopt.graph.nodes.joint import after_joint, is_joint, joint_attempt
+from kernelopt.graph.nodes.modes import modes_at
 from kernelopt.graph.nodes.root import root_of
 from kernelopt.graph.nodes.steps import brief, context_of, require_card
 from kernelopt.graph.policy.beam import best_of
@@ -20,13 +23,14 @@ from kernelopt.graph.state import CARRIES, Finished, Request, Stage, State, Upda
 from kernelopt.graph.store.folder import claim, write_run_file
 from kernelopt.ir.aten import GraphIndex
 from kernelopt.records.blocks import Profile
+from kernelopt.records.generation import COMPILED_GENERATE
 from kernelopt.records.patch import PLAYBOOK, Patch
 from kernelopt.records.roles import Capture
 from kernelopt.records.search import Candidate, Target
 from kernelopt.records.sizes import place_text
 from kernelopt.records.sources import kernel_names
-from kernelopt.tools.baselines import DEFAULT, EAGER, FREEZING, modes_for
-from kernelopt.tools.capture import first_look
+from kernelopt.tools.baselines import DEFAULT, EAGER, FREEZING
+from kernelopt.tools.capture import first_look, footprint
 from kernelopt.tools.ncu.profiles import MOST_KERNELS, profile_blocks
 from kernelopt.tools.worker import JobFailed, side_by_side
 from kernelopt.tools.workload import prefetch, short_name, subjects_of
@@ -74,18 +78,22 @@ def capture(state: State, context: Context) -> Update:
         require_card(state, context)
     context.say(f"Capturing {short_name(subject)} on {subject.device} {place_text(subject)}".rstrip())
     pool.subject_bytes = pool.weight_bytes = 0
+    # The quick modes compile beside the search. A hand-off ends the process, and would lose them, and
+    # max-autotune would take every core from the search for minutes.
+    beside = subject.device == "cuda" and context.settings.llm.model != "handoff"
     try:
+        if beside and subject.is_step:
+            _start_baselines(context)
         captured, signature = pool.call(first_look, subject, trusted=True)
         context.fit(captured)
         context.card_checked = True
-        # These compile beside the search. A hand-off ends the process, and would lose them, and
-        # max-autotune would take every core from the search for minutes.
-        beside = subject.device == "cuda" and context.settings.llm.model != "handoff"
-        modes = modes_for(subject.device, False, captured.has_weights) if beside else []
+        together = partial(joint_attempt, context, captured, state["round"] + 1)
+        joint = context.begun("joint", together).result if beside and is_joint(context) else together
+        modes = modes_at(subject, False, captured.has_weights) if beside else []
         for mode in modes:
             if mode.endswith(FREEZING):
                 context.baseline(mode)
-        examined = context.examiner().up_to_standard()
+        examined = context.begun(DEFAULT, context.examiner().up_to_standard).result()
         root = root_of(context, captured, signature, examined)
         for mode in modes if root.searchable else []:
             if mode != DEFAULT:
@@ -99,13 +107,13 @@ def capture(state: State, context: Context) -> Update:
         context.say(line)
     compiled = f" and torch.compile {start_ms:.3f} ms" if standard != EAGER else ""
     context.say(f"Eager takes {captured.eager_ms:.3f} ms{compiled}")
-    # The default's time is taken as the candidates' are.
+    # The default's time is taken as the candidates' are, unless theirs leaves out a step's guards.
     times = (
         {EAGER: captured.eager_ms}
         | latencies(examined)
-        | ({DEFAULT: start_ms} if standard == DEFAULT else {})
+        | ({DEFAULT: start_ms} if standard == DEFAULT and not subject.is_step else {})
     )
-    return {
+    update = {
         "capture": captured,
         "signature": signature,
         "standard": standard,
@@ -122,6 +130,20 @@ def capture(state: State, context: Context) -> Update:
         **dict.fromkeys(("llm_rounds", "stale_rounds", "replans", "forgiven"), 0),
         **dict.fromkeys(("playbook_best", "stopped")),
     }
+    return after_joint(joint(), update, context) if is_joint(context) else update
+
+
+def _start_baselines(context: Context) -> None:
+    """Each compile of a language model takes a minute, so none waits for the trace or for another."""
+    from kernelopt.verification.generation.paces import compile_generate
+
+    pool, subject = context.pool, context.subject
+    pool.subject_bytes, _ = pool.call(footprint, subject, trusted=True)
+    context.begun(DEFAULT, context.examiner().up_to_standard)
+    for mode in modes_at(subject, False):
+        if mode != DEFAULT:
+            context.baseline(mode)
+    context.begun(COMPILED_GENERATE, partial(pool.call, compile_generate, subject, trusted=True))
 
 
 def survey(state: State, context: Context) -> Update:

@@ -7,9 +7,11 @@ from kernelopt.graph.context import Context
 from kernelopt.graph.state import State
 from kernelopt.memory.baselines import recall_baseline, remember_baseline
 from kernelopt.records.base import digest
+from kernelopt.records.generation import COMPILED_GENERATE
 from kernelopt.records.result import RECOMPILES
+from kernelopt.records.subject import Subject
 from kernelopt.runtime.calls import torch_version
-from kernelopt.tools.baselines import DEFAULT, EAGER, STANDARDS, modes_for, remedy_in
+from kernelopt.tools.baselines import DEFAULT, EAGER, FREEZING, STANDARDS, modes_for, remedy_in
 from kernelopt.tools.worker import JobFailed
 from kernelopt.verification.speed.baseline_check import Examined, faults, findings, latencies
 from kernelopt.verification.speed.contenders import CLOSE
@@ -19,6 +21,12 @@ def standard_in(state: State) -> str:
     return state.get("standard", DEFAULT)
 
 
+def modes_at(subject: Subject, slow: bool, weights: bool = True) -> list[str]:
+    """A step is hundreds of launches on inputs that stay put, so there a CUDA graph only ever gains."""
+    beaten = DEFAULT + FREEZING if subject.is_step and subject.device == "cuda" else None
+    return [mode for mode in modes_for(subject.device, slow, weights) if mode != beaten]
+
+
 def missing_modes(state: State, context: Context, slow: bool = True) -> list[str]:
     """Those of the run's baselines that have neither a time nor a failure yet."""
     failed = state["failed_modes"]
@@ -26,7 +34,7 @@ def missing_modes(state: State, context: Context, slow: bool = True) -> list[str
     if RECOMPILES in map(failed.get, STANDARDS):
         return []
     slow = slow and context.settings.max_autotune
-    every = modes_for(context.subject.device, slow, state["capture"].has_weights)
+    every = modes_at(context.subject, slow, state["capture"].has_weights)
     return [mode for mode in every if mode not in (DEFAULT, *state["baselines_ms"], *failed)]
 
 
@@ -34,7 +42,10 @@ def with_quick_modes(state: State, context: Context) -> State:
     if "standard" not in state:
         times = {EAGER: state["capture"].eager_ms, DEFAULT: state["candidates"][0].latency_ms}
         state = cast(State, state | {"baselines_ms": times, "failed_modes": {}})
-    return _with_modes(state, context, missing_modes(state, context, slow=False))
+    state = _with_modes(state, context, missing_modes(state, context, slow=False))
+    # Gate 4 would compile it a second time.
+    context.wait_for(COMPILED_GENERATE)
+    return state
 
 
 def with_slow_modes(state: State, context: Context) -> State:

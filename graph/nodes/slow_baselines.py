@@ -16,10 +16,12 @@ from kernelopt.graph.nodes.results import finished_at, places_of
 from kernelopt.graph.nodes.steps import entered, require_card
 from kernelopt.graph.policy.beam import candidate_id
 from kernelopt.graph.policy.outcome import released
+from kernelopt.graph.policy.shapes import grows_into
 from kernelopt.graph.state import State, Update
 from kernelopt.graph.store.candidate_log import log_candidates
 from kernelopt.graph.store.folder import staging
 from kernelopt.records.sizes import place_text
+from kernelopt.tools.baselines import EAGER
 from kernelopt.verification.speed.contenders import with_contenders
 from kernelopt.verification.speed.gate import speedup_over
 
@@ -40,8 +42,11 @@ def slow_baselines(state: State, context: Context) -> Update:
     if place := place_text(context.subject):
         context.say(f"At {place}, with {len(rest)} more to follow")
     with _within_budget(context):
-        here, is_timed = _paired(with_slow_modes(here, context), context), True
-        here = _with_autotuning(here, context)
+        pair = _with_best_step if context.subject.is_step else _paired
+        here, is_timed = pair(with_slow_modes(here, context), context), True
+        # A smaller bucket has met the gates with this one's patches.
+        if not any(grows_into(other, context.subject) for other in context.subjects):
+            here = _with_autotuning(here, context)
     if not is_timed:
         return {"is_last": True}
     log_candidates(here, context, here["candidates"])
@@ -91,6 +96,34 @@ def _paired(state: State, context: Context, rival: str | None = None) -> State:
         else:
             speed = with_contenders(verdict.speed, state["baselines_ms"], paired, submission.baselines)
     return cast(State, state | {"verdicts": [*earlier, verdict.model_copy(update={"speed": speed})]})
+
+
+def _with_best_step(state: State, context: Context) -> State:
+    """`generate()` is timed again where another mode now has the fastest step. The bucket stays served."""
+    from kernelopt.verification.generation.speed import gate_generation
+
+    *earlier, verdict = state["verdicts"] or [None]
+    if not (verdict and verdict.accepted and verdict.generation):
+        return state
+    with staging(context.folder) as scratch:
+        submission = finalists.submission_of(state, context, released(state), scratch)
+        if (mode := submission.best_mode or EAGER) in (verdict.generation.best_mode, EAGER):
+            return state
+        context.say(f"Timing generate() beside {mode}")
+        gate, timed = gate_generation(submission, mode, state["capture"].machine, 1.0)
+    if not (timed and timed.best_step_ms):
+        note = (
+            f"The step in {mode} could not be timed beside generate(), and may be faster: {gate.reason:.200}"
+        )
+        return cast(State, state | {"notes": [*state["notes"], note]})
+    old = verdict.generation
+    if (
+        old.best_step_ms
+        and old.best_step_ms / old.optimized.token_ms < timed.best_step_ms / timed.optimized.token_ms
+    ):
+        return state
+    verdict = verdict.model_copy(update={"generation": timed.model_copy(update={"served": True})})
+    return cast(State, state | {"verdicts": [*earlier, verdict]})
 
 
 def _with_autotuning(state: State, context: Context) -> State:

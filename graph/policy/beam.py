@@ -103,11 +103,11 @@ def combinations(
         patches = merged(capture, winner, patches)
         found[candidate_id(patches)] = patches
     if len(winners) > 1:
-        fused = merged(capture, best.patches, *sorted(winners, key=_largest_region))
+        fused = merged(capture, best.patches, *sorted(winners, key=largest_region))
         found[candidate_id(fused)] = fused
     found.pop(best.id, None)
     return list(found.values())[-limit:]
 
 
-def _largest_region(patches: Sequence[Patch]) -> int:
+def largest_region(patches: Sequence[Patch]) -> int:
     return max((len(patch.region.nodes) for patch in patches if patch.region), default=0)

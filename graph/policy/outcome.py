@@ -57,17 +57,19 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
     judged = [*(one.gates for one in state["attempts"]), *(one.gates for one in state["verdicts"])]
     failed = [gate for gates in judged for gate in gates if gate.status == "failed"]
     winner_ms = winner.latency_ms if winner else optimized_ms
-    cautious = slowed_baseline(state["baselines_ms"][standard], winner_ms, gained) if gained else None
-    gains = gain_by_kind(gained, patches) if gained else {}
-    unpaired = gained is not None and best_mode is not None and best_mode not in gained.latency_ms
+    # The search times a step without its guards, and gate 4 times its best mode beside `generate()`.
+    paired = None if subject.is_step else gained
+    cautious = slowed_baseline(state["baselines_ms"][standard], winner_ms, paired) if paired else None
+    gains = gain_by_kind(paired, patches) if paired else {}
+    unpaired = paired is not None and best_mode is not None and best_mode not in paired.latency_ms
     notes = [
         *state["notes"],
         *_rejections(state),
-        *disturbance(winner, gained),
+        *disturbance(winner, paired),
         *_overstatement(cautious, standard),
     ]
     notes += _faster_part(gained, patches) if gained else []
-    if gained and not gains:
+    if paired and not gains:
         notes.append("The gain is not split by patch kind, because a part of the bundle could not be timed.")
     if unpaired:
         notes.append(f"The best mode, {best_mode}, could be timed only alone, not beside the bundle.")

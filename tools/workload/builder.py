@@ -30,7 +30,7 @@ from kernelopt.tools.workload.sources.source import Inputs, Source, blamed
 from kernelopt.tools.workload.sources.stashed import Stashed
 
 # For the few calls that are made before a step's state is put back.
-_SPARE_SLOTS = 8
+SPARE_SLOTS = 8
 
 
 @dataclass
@@ -163,7 +163,7 @@ def stepped(root: nn.Module, subject: Subject) -> Built:
         states = States(step.owner, bucket)
         # An encoder-decoder's prompt goes to its encoder.
         slot = 1 if bucket.source else subject.prompt or 1
-        args = (states.at(min(slot, bucket.capacity - _SPARE_SLOTS)),)
+        args = (states.at(min(slot, bucket.capacity - SPARE_SLOTS)),)
 
     def draw(seed: int) -> Inputs:
         with seeded(seed, subject.device):
