@@ -36,6 +36,12 @@ def reinterpreted(base: torch.Tensor, shape: tuple[int, ...], stride: tuple[int,
     return torch._C._dynamo.guards._reinterpret_tensor(base, shape, stride, offset)  # type: ignore[attr-defined]
 
 
+def zero_all(tensors: list[torch.Tensor]) -> None:
+    """In a launch or two."""
+    if tensors:
+        torch._foreach_zero_(tensors)
+
+
 def assert_async(holds: torch.Tensor, message: str) -> None:
     """On a GPU, a kernel asserts it, so the host doesn't wait."""
     torch._assert_async(holds, message)

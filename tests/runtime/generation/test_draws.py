@@ -11,18 +11,24 @@ pytest.importorskip("transformers")
 from transformers.generation import logits_process as kinds
 
 from kernelopt.compat.dynamo import compile_lock
-from kernelopt.runtime.generation import choice
+from kernelopt.runtime.generation import choice, draws
+from kernelopt.tools.triton.compiler import interpreting
 
 TOP_K, TOP_P = kinds.TopKLogitsWarper, kinds.TopPLogitsWarper
 
 
-@pytest.fixture(params=["cpu", "stable", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["cpu", "interpreted", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request, monkeypatch):
-    """With "stable", the CPU sorts as a GPU does, and takes its path."""
-    if request.param == "stable":
-        monkeypatch.setattr(torch, "sort", functools.partial(torch.sort, stable=True))
-        monkeypatch.setattr(choice, "sorts_stably", lambda _: True)
-    return "cuda" if request.param == "cuda" else "cpu"
+    """With "interpreted", the CPU sorts as a GPU does, and takes its kernels with a few small tiles."""
+    if request.param != "interpreted":
+        yield request.param
+        return
+    pytest.importorskip("triton")
+    monkeypatch.setattr(torch, "sort", functools.partial(torch.sort, stable=True))
+    monkeypatch.setattr(choice, "takes_kernels", lambda _: True)
+    monkeypatch.setattr(draws, "GROUPS", 32)
+    with interpreting():
+        yield "cpu"
 
 
 @pytest.mark.parametrize(
@@ -34,6 +40,7 @@ def device(request, monkeypatch):
         [TOP_K(2), TOP_P(0.5)],
         [TOP_K(7), TOP_P(0.0)],
         [TOP_K(20), TOP_P(0.93)],
+        [TOP_K(200), TOP_P(0.61)],
         [TOP_K(500), TOP_P(0.61)],
         [TOP_K(20), TOP_P(0.3, min_tokens_to_keep=3)],
         [TOP_K(3, filter_value=0.0)],
@@ -42,9 +49,12 @@ def device(request, monkeypatch):
 def test_draws_are_transformers_also_among_equal_tokens(device, last):
     torch.manual_seed(0)
     # Few distinct values make ties at every cut. Some rows are flat, and some have fewer tokens than `top_k`.
-    logits = (torch.randn(400, 150) * torch.linspace(0, 4, 400)[:, None]).round().to(device, torch.bfloat16)
-    logits[::9, 4:] = -torch.inf
-    ids = torch.randint(150, (400, 3), device=device)
+    rows, words = (400, 3001) if device == "cuda" else (4, 150)
+    logits = (
+        (torch.randn(rows, words) * torch.linspace(0, 4, rows)[:, None]).round().to(device, torch.bfloat16)
+    )
+    logits[2::9, 4:] = -torch.inf
+    ids = torch.randint(words, (rows, 3), device=device)
     processors = [kinds.RepetitionPenaltyLogitsProcessor(1.2), kinds.TemperatureLogitsWarper(1.4), *last]
     torch.manual_seed(1)
     scores = kinds.LogitsProcessorList(processors)(ids, logits.float())
@@ -54,7 +64,21 @@ def test_draws_are_transformers_also_among_equal_tokens(device, last):
     assert all(map(torch.equal, got, expected))
 
 
-@pytest.mark.parametrize("device", ["stable"], indirect=True)
+@pytest.mark.gpu
+@pytest.mark.parametrize(("words", "top_k"), [(128256, 50), (262144, 64), (50257, 256)])
+def test_draws_are_transformers_in_a_real_vocabulary(words, top_k):
+    torch.manual_seed(0)
+    logits = (
+        torch.randn(128, words, device="cuda") * 3 - torch.arange(words, device="cuda") / 1e3
+    ).bfloat16()
+    processors = [kinds.TemperatureLogitsWarper(0.7), TOP_K(top_k), TOP_P(0.9)]
+    torch.manual_seed(1)
+    expected = torch.multinomial(kinds.LogitsProcessorList(processors)(None, logits.float()).softmax(-1), 1)
+    torch.manual_seed(1)
+    assert torch.equal(choice.Choice(processors, True, logits)(logits, 1, None), expected[:, 0])
+
+
+@pytest.mark.parametrize("device", ["interpreted"], indirect=True)
 @pytest.mark.parametrize("row", [[0.0, torch.nan], [0.0, torch.inf], [-torch.inf, -torch.inf]])
 def test_broken_logits_raise_and_nothing_is_sorted(device, monkeypatch, row):
     monkeypatch.delattr(torch, "sort")

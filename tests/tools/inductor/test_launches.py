@@ -34,7 +34,9 @@ def test_inductors_kernel_runs_from_its_source_on_blank_arguments():
 @pytest.mark.gpu
 def test_a_recorded_launch_holds_what_the_kernel_was_given():
     x, w = torch.randn(2, 64, 64, device="cuda")
-    built = Built(lambda x, w: (x @ w).relu(), (x, w), {}, draw=None)
+    model = torch.nn.Module()
+    model.forward = lambda x, w: (x @ w).relu()
+    built = Built(model, (x, w), {}, draw=None)
     stitched = stitch(built.model, [])
     expected = stitched(x, w)
     launch = record_launch(built, [], blocks_of(stitched, built.model)[1].fingerprint)

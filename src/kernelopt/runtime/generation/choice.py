@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers.generation import logits_process as kinds
 
-from kernelopt.runtime.generation.draws import draw, top_weights
+from kernelopt.runtime.generation.draws import MOST_TOP_K, draw, draw_from_top
 
 # The tokens that each bans, and at which lengths. Each would find them anew with `isin`, which may wait.
 _BANS: dict[type, Callable[[Any], tuple[Tensor, range]]] = {
@@ -34,19 +34,19 @@ def are_known(processors: Sequence[Any]) -> bool:
     return all(type(each) in _KNOWN for each in processors)
 
 
-def sorts_stably(logits: Tensor) -> bool:
-    """Otherwise only top-p's own sort tells which of several equal tokens it keeps."""
+def takes_kernels(logits: Tensor) -> bool:
+    """On a GPU, top-p's sort of so many is stable, which tells which of several equal tokens it keeps."""
     return logits.is_cuda and logits.shape[1] > 32
 
 
 def _top_of(processors: Sequence[Any], logits: Tensor) -> list[Any]:
     """The values of the plain top-k, or top-k and top-p, with which the processors end."""
-    for count in (1, 2) if sorts_stably(logits) else (1,):
+    for count in (1, 2) if takes_kernels(logits) else ():
         last = processors[-count:]
         if tuple(map(type, last)) == _TOP[:count] and all(
             (each.filter_value, each.min_tokens_to_keep) == (-math.inf, 1) for each in last
         ):
-            return [last[0].top_k, *(each.top_p for each in last[1:])]
+            return [last[0].top_k, *(each.top_p for each in last[1:])] if last[0].top_k <= MOST_TOP_K else []
     return []
 
 
@@ -71,4 +71,4 @@ class Choice:
                 scores = scores.masked_fill(ban[0], -math.inf)
         if not self._samples:
             return None if scores is logits else scores.argmax(-1)
-        return draw(top_weights(scores.float(), *self._top) if self._top else scores.float().softmax(-1))
+        return draw_from_top(scores.float(), *self._top) if self._top else draw(scores.float().softmax(-1))

@@ -13,36 +13,48 @@ from kernelopt.compat.tensors import assert_async
 
 # A `top_p` of 0 still keeps one token.
 _LEAST_SHARE = 1e-30
+# With a higher `top_k`, most of the kernels' groups hold candidates, and a sort is faster.
+MOST_TOP_K, GROUPS = 256, 1024
+_WIDTH, _CHUNK = 16, 128
+_BROKEN = "probability tensor contains either `inf`, `nan` or element < 0"
 
 
-def top_weights(scores: Tensor, top_k: int, top_p: float | None = None) -> Tensor:
-    """In proportion to the softmax after transformers' top-k and top-p, which sorts the whole vocabulary."""
-    top = scores.topk(min(top_k, scores.shape[1])).values
-    best = top[:, :1]
-    # Every token that ties with the last of the top stays.
-    weights = (scores - best).exp_().masked_fill_(scores < top[:, -1:], 0)
-    if top_p is None:
-        return weights
-    # A token stays if those ahead of it weigh less than this.
-    room = weights.sum(1, keepdim=True).mul_(max(top_p, _LEAST_SHARE))
-    leading = (top - best).exp_()
-    least = top.gather(1, torch.searchsorted(leading.cumsum(1), room).clamp_(max=top.shape[1] - 1))
-    room -= leading.mul_(top > least).sum(1, keepdim=True)
-    # Of equal tokens, a stable sort puts later ones ahead. A GPU scans one long row much faster than several.
-    tied = scores == least
-    counts = tied.flatten().cumsum(0, dtype=torch.int32).view(tied.shape)
-    ahead = (counts[:, -1:] - counts) * weights
-    return weights.masked_fill_(torch.where(tied, ahead >= room, scores < least), 0)
+def _noise(like: Tensor) -> Tensor:
+    noise = like.new_empty(like.shape)
+    with compile_lock():
+        return noise.exponential_()
 
 
 def draw(weights: Tensor) -> Tensor:
     """What `torch.multinomial` does for one token, without its three passes to check the weights."""
-    noise = weights.new_empty(weights.shape)
-    with compile_lock():
-        noise.exponential_()
-    ratios, tokens = (weights / noise).max(1)
-    assert_async(ratios.min() > 0, "probability tensor contains either `inf`, `nan` or element < 0")
+    ratios, tokens = (weights / _noise(weights)).max(1)
+    assert_async(ratios.min() > 0, _BROKEN)
     return tokens
+
+
+def draw_from_top(scores: Tensor, top_k: int, top_p: float = 1.0, noise: Tensor | None = None) -> Tensor:
+    """On a GPU, the same after transformers' top-k and top-p, which sorts the whole vocabulary."""
+    from kernelopt.runtime.generation import draw_kernels as kernels
+
+    scores, (rows, words) = scores.contiguous(), scores.shape
+    noise = _noise(scores) if noise is None else noise
+    maxima, sound = scores.new_empty(rows, GROUPS), scores.new_empty((), dtype=torch.int32)
+    scratch, tokens = sound.new_empty(rows, GROUPS + 2 * words), scores.new_empty(rows, dtype=torch.int64)
+    share = max(float(top_p), _LEAST_SHARE)
+    with torch.cuda.device_of(scores):
+        kernels.group_maxima[rows, GROUPS // _WIDTH](scores, maxima, sound, words, GROUPS, _WIDTH)
+        kernels.draw_from_top[rows,](
+            scores, noise, maxima, scratch, tokens, sound, words, top_k, share, GROUPS, _CHUNK
+        )
+    assert_async(sound, _BROKEN)
+    return tokens
+
+
+def compile_draws(device: torch.device) -> None:
+    """It takes no random number."""
+    if device.type == "cuda":
+        ones = torch.ones(1, 1, dtype=torch.float32, device=device)
+        draw_from_top(ones, 1, noise=ones)
 
 
 @contextmanager

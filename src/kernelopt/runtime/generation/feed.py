@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from kernelopt.compat.tensors import zero_all
 from kernelopt.compat.transformers import cache_keyword, encoded, layers_of
 from kernelopt.errors import InputError
 from kernelopt.runtime.generation.state import Bucket, State
@@ -138,9 +139,10 @@ def set_inputs(state: State, feed: Feed) -> None:
 
 def set_cache(buffers: list[Tensor], tensors: list[Tensor], length: int) -> None:
     """The rest becomes zero, since a mask doesn't hide a NaN that an earlier request left."""
+    zero_all(buffers)
     for buffer, tensor in zip(buffers, tensors, strict=True):
         # A layer with a window holds only its last tokens.
-        buffer.zero_()[: len(tensor), :, length - tensor.shape[2] : length] = tensor
+        buffer[: len(tensor), :, length - tensor.shape[2] : length] = tensor
 
 
 def state_of(feed: Feed, bucket: Bucket) -> State:

@@ -19,6 +19,7 @@ from kernelopt.records.bundle import Call
 from kernelopt.runtime.backend import Shared
 from kernelopt.runtime.bundle import Bundle
 from kernelopt.runtime.calls import flatten
+from kernelopt.runtime.generation.draws import compile_draws
 from kernelopt.runtime.generation.feed import OTHER_CACHE, Feed, empty_state, set_inputs, tensors_of
 from kernelopt.runtime.generation.probe import Source, made_up_feed, objection_to, probe
 from kernelopt.runtime.generation.request import Lease, Repeat, Request, Results
@@ -126,6 +127,7 @@ class Server(Router):
                 lease.step()
         finally:
             self.take_back(lease)
+        compile_draws(feed.tokens.device)
         return None
 
     def _follow(self, state: State) -> None:
