@@ -3,17 +3,36 @@
     python benchmarks/generation.py --out runs/generation          # every case but `tiny`
     python benchmarks/generation.py tiny --out runs/generation     # also without a GPU
 
-Each figure comes from a process of its own. Figures that are in the folder already are kept, so the same
-command goes on after an interruption, and tries again what failed.
+Each case is a run at quick effort, whose gate 4 times transformers' `generate()`, eager and compiled, and
+the best compiled step. Two new processes then add the loaded bundle, greedy and sampled, and a step tuned
+by gpt-fast's recipe. All of these compile side by side, and stop while any of them is timed.
+
+`table.md` and `results.json` always hold the figures so far. The same command goes on after an
+interruption, and tries again what failed.
 """
 
 import argparse
+import copy
 import json
+import signal
 import statistics
 import subprocess
 import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from kernelopt.configs.settings import WorkerSettings
+from kernelopt.errors import KernelOptError
+from kernelopt.files import write_whole
+from kernelopt.records.generation import COMPILED_GENERATE, EAGER_GENERATE
+from kernelopt.records.subject import Subject
+from kernelopt.tools.device import card
+from kernelopt.tools.worker import JobFailed, Pool
+from kernelopt.tools.worker.environment import cores
 
 
 class Case(NamedTuple):
@@ -22,7 +41,6 @@ class Case(NamedTuple):
     batch: int = 1
     prompt: int = 256
     context: int = 512
-    new_tokens: int = 128
 
 
 def sizes(
@@ -57,141 +75,121 @@ CASES = {
     "llama-3.2-1b-batch-8": Case("llama", LLAMA_1B, batch=8),
     "llama-3.2-1b-batch-32": Case("llama", LLAMA_1B, batch=32),
     "llama-3.2-1b-prompt-4096": Case("llama", LLAMA_1B, prompt=4096, context=4352),
-    "tiny": Case("llama", sizes(64, 128, 1, 4, 2, 96), prompt=8, context=128, new_tokens=32),
+    "tiny": Case("llama", sizes(64, 128, 1, 4, 2, 96), prompt=8, context=128),
 }
 SAMPLING = {"do_sample": True, "temperature": 0.7, "top_k": 50, "top_p": 0.9}
-# Inductor's options for the step, beside its CUDA graph. The second is gpt-fast's recipe.
-STEPS: dict[str, dict[str, Any]] = {"step": {}, "tuned step": {"coordinate_descent_tuning": True}}
-WAYS = ("kernelopt", "eager", "compiled", *STEPS)
+_TUNED = {"triton.cudagraphs": True, "coordinate_descent_tuning": True}
 _STEPS_TIMED = 8
 
 
-def compiled_step(
-    model: Any, case: Case, arguments: dict[str, Any], options: dict[str, Any]
-) -> dict[str, float]:
-    """transformers' own static cache, so that this baseline owes nothing to KernelOPT."""
+def tuned_step(subject: Subject) -> dict[str, float]:
+    """A job. It takes transformers' own static cache, so that this baseline owes nothing to KernelOPT."""
     import torch
     from transformers import StaticCache
 
     from kernelopt.runtime.generation.feed import Keywords
+    from kernelopt.tools.baselines import warm_up
     from kernelopt.tools.device import timer
+    from kernelopt.tools.workload.builder import build_root
+    from kernelopt.verification.generation.paces import timed_arguments
 
-    prompt, synchronize = arguments["input_ids"], timer.synchronizer(model.device)
-    cache = {Keywords(model).cache: StaticCache(config=model.config, max_cache_len=case.context)}
+    torch.set_grad_enabled(False)
+    model: Any = build_root(subject)
+    prompt, synchronize = timed_arguments(model, subject)["input_ids"], timer.synchronizer(model.device)
+    # A layer with a window counts its tokens in Python, for which each step would compile anew.
+    config = copy.deepcopy(model.config)
+    config.layer_types, config.sliding_window = ["full_attention"] * config.num_hidden_layers, None
+    cache = {Keywords(model).cache: StaticCache(config=config, max_cache_len=subject.sizes["context"])}
     model(prompt, logits_to_keep=1, **cache)
-    compiled = torch.compile(model, options={"triton.cudagraphs": True} | options, dynamic=False)
+    compiled = torch.compile(model, options=dict(_TUNED), dynamic=False)
     token = prompt[:, -1:].clone()
-    position = torch.full_like(token, case.prompt)
+    position = torch.full_like(token, prompt.shape[1])
+
+    def step() -> None:
+        torch.compiler.cudagraph_mark_step_begin()
+        compiled(token, position_ids=position, **cache)
 
     def steps() -> None:
         for _ in range(_STEPS_TIMED):
-            torch.compiler.cudagraph_mark_step_begin()
-            compiled(token, position_ids=position, **cache)
+            step()
 
+    warm_up(step)
     steps()
-    with timer.alone():
-        return {
-            "token_ms": min(timer.mean_ms(steps, synchronize) for _ in range(timer.MIN_ROUNDS)) / _STEPS_TIMED
-        }
+    with timer.alone(hush=subject.device == "cuda"):
+        least_ms = min(timer.mean_ms(steps, synchronize) for _ in range(timer.MIN_ROUNDS))
+    return {"token_ms": least_ms / _STEPS_TIMED}
 
 
-def measure(case: Case, run: Path, way: str) -> dict[str, Any]:
+def loaded(subject: Subject, run: Path) -> dict[str, float]:
+    """A job: the saved bundle, as its users call it."""
     import torch
-    from transformers import CompileConfig
 
     import kernelopt
-    from kernelopt.records.result import RunResult
     from kernelopt.tools.workload.builder import build_root
-    from kernelopt.verification.generation.paces import Contest, first_of
-    from kernelopt.verification.generation.scripts import request
+    from kernelopt.verification.generation.paces import Contest, first_of, timed_arguments
     from kernelopt.verification.generation.speed import token_times
 
     torch.set_grad_enabled(False)
-    model = build_root(RunResult.model_validate_json((run / "result.json").read_bytes()).subject)
-    arguments = request(model, case.batch, case.prompt, case.new_tokens + 1)
-    if way in STEPS:
-        return compiled_step(model, case, arguments, STEPS[way])
-    contest = Contest(model)
-    if way == "kernelopt":
-        fast = kernelopt.load(model, run, strict=True)
-        contest.enter(way, fast, arguments)
-        contest.enter("sampling", fast, arguments | SAMPLING)
-    elif way == "compiled":
-        config = CompileConfig()
-        # Otherwise transformers compiles only on a GPU.
-        config._compile_all_devices = True
-        contest.enter(
-            way, model, arguments | {"cache_implementation": "static", "compile_config": config}, True
-        )
-    else:
-        contest.enter(way, model, arguments | {"max_new_tokens": 17})
+    model = build_root(subject)
+    arguments, contest = timed_arguments(model, subject), Contest(model)
+    fast = kernelopt.load(model, run, strict=True)
+    contest.enter("greedy", fast, arguments)
+    contest.enter("sampled", fast, arguments | SAMPLING)
     samples = contest.timed()
     if contest.skipped:
-        raise SystemExit(str(contest.skipped))
+        raise RuntimeError(str(contest.skipped))
     ms = {label: [sample.ms for sample in samples if sample.label == label] for label in contest.calls}
-    token_ms = {
+    figures = {
         label: statistics.median(token_times(ms, label, steps)) for label, steps in contest.steps.items()
     }
-    return {
-        "token_ms": token_ms[way],
-        "sampled_token_ms": token_ms.get("sampling"),
-        "first_token_ms": statistics.median(ms[first_of(way)]),
-        "peak_bytes": contest.peak_bytes.get(way),
-    }
+    return figures | {"first_token_ms": statistics.median(ms[first_of("greedy")])}
 
 
-def optimize(case: Case, folder: Path) -> dict[str, Any]:
-    from transformers import AutoConfig
-
-    AutoConfig.for_model(case.kind, **case.config).save_pretrained(folder / "model")
-    shapes = f"batch={case.batch}", f"context={case.context}", f"seq={case.prompt}"
-    new = ["--model", f"hf:{folder / 'model'}", "--generate", "--dtype", "bfloat16", "--shapes", *shapes]
-    new += ["--effort", "quick", "--no-memory", "--out", str(folder / "run")]
-    flags = ["--resume", str(folder / "run")] if (folder / "run" / "run.json").exists() else new
-    if subprocess.run(
-        [sys.executable, "-m", "kernelopt", "run", *flags], stdout=sys.stderr, check=False
-    ).returncode:
-        return {}
-    result: dict[str, Any] = json.loads((folder / "run" / "result.json").read_text("utf-8"))
-    return result
+def _billions(case: Case) -> float:
+    """Of weights, roughly."""
+    sizes = case.config
+    width, inner, words = sizes["hidden_size"], sizes["intermediate_size"], sizes["vocab_size"]
+    return float(width * (3 * (width + inner) * sizes["num_hidden_layers"] + words)) / 1e9
 
 
-def figures(name: str, folder: Path, way: str) -> dict[str, Any]:
-    """Empty if the process failed. Its error is then on stderr."""
-    path = folder / f"{way}.json"
-    if not path.exists():
-        command = [sys.executable, __file__, name, "--out", str(folder.parent), "--way", way]
-        subprocess.run(command, stdout=sys.stderr, check=False)
+def read(path: Path) -> dict[str, Any]:
     return json.loads(path.read_text("utf-8")) if path.exists() else {}
 
 
-def row(name: str, folder: Path) -> dict[str, Any]:
-    if not (result := optimize(CASES[name], folder)):
-        return {"case": name, "status": "failed"}
-    ways = {way: figures(name, folder, way) for way in WAYS}
-    own, compiled, gate = ways["kernelopt"], ways["compiled"], next(iter(result["generation"]), {})
-    steps = [*(ways[way].get("token_ms") for way in STEPS), gate.get("best_step_ms")]
-    token_ms, best_step_ms = own.get("token_ms"), min(filter(None, steps), default=None)
+def row(folder: Path) -> dict[str, Any]:
+    """Until the bundle has had a process of its own, its times are gate 4's."""
+    result, own, tuned = (
+        read(folder / name) for name in ("run/result.json", "loaded.json", "tuned_step.json")
+    )
+    gate = next(iter(result.get("generation", [])), {})
+    served = gate["optimized"] if gate.get("served") else {}
+    eager, compiled = (
+        gate.get("baselines", {}).get(name, {}) for name in (EAGER_GENERATE, COMPILED_GENERATE)
+    )
+    token_ms = own.get("greedy") or served.get("token_ms")
+    steps = [tuned.get("token_ms"), gate.get("best_step_ms")]
+    best_step_ms = min(filter(None, steps)) if all(steps) else None
 
     def over(one: float | None, other: float | None) -> float | None:
         return one / other if one and other else None
 
     return {
-        "case": name,
-        "device": result["device"],
-        "status": result["status"],
-        "gates passed": sum(each["status"] == "passed" for each in result["gates"]),
-        "run, s": result["seconds"],
+        "case": folder.name,
+        "device": result.get("device"),
+        "status": result.get("status", "unfinished"),
+        "gates passed": sum(each["status"] == "passed" for each in result.get("gates", [])),
+        "run, s": result.get("seconds"),
         "ms a token": token_ms,
-        "best compiled step, ms": best_step_ms,
+        "tuned step, ms": steps[0],
+        "step in the best mode, ms": steps[1],
         "over the best compiled step": over(best_step_ms, token_ms),
         "over compiled generate()": over(compiled.get("token_ms"), token_ms),
-        "over eager generate()": over(ways["eager"].get("token_ms"), token_ms),
+        "over eager generate()": over(eager.get("token_ms"), token_ms),
         "time over the floor": over(token_ms, gate.get("floor_ms")),
-        "sampling adds, ms": token_ms and own["sampled_token_ms"] - token_ms,
-        "first token, ms": own.get("first_token_ms"),
+        "sampling adds, ms": own["sampled"] - own["greedy"] if own else None,
+        "first token, ms": own.get("first_token_ms") or served.get("first_token_ms"),
         "compiled generate()'s first token, ms": compiled.get("first_token_ms"),
-        "peak memory over compiled generate()'s": over(own.get("peak_bytes"), compiled.get("peak_bytes")),
+        "peak memory over compiled generate()'s": over(served.get("peak_bytes"), compiled.get("peak_bytes")),
     }
 
 
@@ -199,30 +197,128 @@ def table(rows: list[dict[str, Any]]) -> str:
     def cell(value: Any) -> str:
         return "not measured" if value is None else f"{value:.3g}" if isinstance(value, float) else str(value)
 
-    columns = list(max(rows, key=len))
+    columns = list(rows[0])
     lines = [columns, ["---"] * len(columns), *([cell(each.get(key)) for key in columns] for each in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+class Session:
+    """Its methods run side by side. Workers have no sandbox, so that all share one cache of compiles."""
+
+    def __init__(self, out: Path, names: list[str], layers: int | None, workers: int, jobs: int) -> None:
+        self.out, self.names, self.workers = out, names, workers
+        self.pool = Pool(WorkerSettings(count=jobs, sandbox="off", timeout_s=3600))
+        # Jobs reserve this for each billion of weights.
+        self.pool.subject_bytes = 4 << 30
+        self.pool.libraries = ["transformers.modeling_utils"]
+        self._runs: list[subprocess.Popen[bytes]] = []
+        self._lock, self._began, self._stopped = threading.Lock(), time.monotonic(), False
+        for name in names:
+            config = CASES[name].config | ({"num_hidden_layers": layers} if layers else {})
+            write_whole(
+                out / name / "model/config.json", json.dumps(config | {"model_type": CASES[name].kind})
+            )
+
+    def subject(self, name: str) -> Subject:
+        case = CASES[name]
+        return Subject(
+            model=f"hf:{self.out / name / 'model'}",
+            device="cuda" if card.memory_bytes() else "cpu",
+            dtype="bfloat16",
+            uncached=False,
+            entry="generate",
+            sizes={"batch": case.batch, "context": case.context},
+            prompt=case.prompt,
+        )
+
+    def optimize(self, name: str) -> None:
+        case, run = CASES[name], self.out / name / "run"
+        if read(run / "result.json").get("status", "failed") == "failed":
+            shapes = f"batch={case.batch}", f"context={case.context}", f"seq={case.prompt}"
+            new = [
+                "--model",
+                self.subject(name).model,
+                "--generate",
+                "--dtype",
+                "bfloat16",
+                "--shapes",
+                *shapes,
+            ]
+            new += ["--effort", "quick", "--no-memory", "--sandbox", "off", "--out", str(run)]
+            flags = ["--resume", str(run)] if (run / "run.json").exists() else new
+            command = [sys.executable, "-m", "kernelopt", "run", *flags, "--workers", str(self.workers)]
+            with self._lock, (run.parent / "run.log").open("a") as log:
+                if self._stopped:
+                    return
+                self._runs.append(process := subprocess.Popen(command, stdout=log, stderr=log))
+            self.note(name, f"the run ended with status {process.wait()}, and wrote {log.name}")
+        if any(each["served"] for each in read(run / "result.json").get("generation", [])):
+            self.measure(name, loaded, run)
+
+    def measure(self, name: str, job: Callable[..., dict[str, float]], *args: Any) -> None:
+        path = self.out / name / f"{job.__name__}.json"
+        if path.exists():
+            return
+        try:
+            figures = self.pool.call(job, self.subject(name), *args, fresh=True, peaks=_billions(CASES[name]))
+        except (JobFailed, KernelOptError) as error:
+            self.note(name, f"{job.__name__} failed: {error}\n{getattr(error, 'traceback', '')}")
+            return
+        write_whole(path, json.dumps(figures))
+        self.note(name, f"{job.__name__} gave {figures}")
+
+    def note(self, name: str, news: str) -> None:
+        print(f"{time.monotonic() - self._began:4.0f} s  {name}: {news}", file=sys.stderr, flush=True)
+        self.save()
+
+    def save(self) -> str:
+        with self._lock:
+            rows = [row(self.out / name) for name in self.names]
+            write_whole(self.out / "results.json", json.dumps(rows, indent=1))
+            write_whole(self.out / "table.md", table(rows) + "\n")
+        return table(rows)
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+        for process in self._runs:
+            process.send_signal(signal.SIGINT)
+        self.pool.close()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--out", type=Path, default=Path("runs/generation"))
-    parser.add_argument("--way", choices=WAYS, help=argparse.SUPPRESS)
+    parser.add_argument("--jobs", type=int, default=max(1, cores() // 2), help="runs and tuned steps at once")
+    parser.add_argument("--workers", type=int, default=min(5, cores()), help="for each run")
+    parser.add_argument("--layers", type=int, help="in place of each model's own number, for a rehearsal")
     given = parser.parse_args()
     if unknown := set(given.cases) - CASES.keys():
         parser.error(f"there is no case {min(unknown)}. Choose from {', '.join(CASES)}.")
-    out = given.out.resolve()
-    if given.way:
-        folder = out / given.cases[0]
-        measured = measure(CASES[given.cases[0]], folder / "run", given.way)
-        (folder / f"{given.way}.json").write_text(json.dumps(measured), encoding="utf-8")
-        return
-    rows = []
-    for name in given.cases or [name for name in CASES if name != "tiny"]:
-        rows.append(row(name, out / name))
-        (out / "results.json").write_text(json.dumps(rows, indent=1), encoding="utf-8")
-    print(table(rows))
+    if min(given.jobs, given.workers) < 1:
+        parser.error("--jobs and --workers must be at least 1.")
+    names = list(dict.fromkeys(given.cases)) or [name for name in CASES if name != "tiny"]
+    # A compile on the CPU stops for no timing.
+    jobs, workers = (given.jobs, given.workers) if card.memory_bytes() else (1, 1)
+    session, threads = (
+        Session(given.out.resolve(), names, given.layers, workers, jobs),
+        ThreadPoolExecutor(jobs),
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        tasks = []
+        for name in names:
+            tasks += [
+                threads.submit(session.optimize, name),
+                threads.submit(session.measure, name, tuned_step),
+            ]
+        for task in tasks:
+            task.result()
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        session.stop()
+        print(session.save(), flush=True)
 
 
 if __name__ == "__main__":
