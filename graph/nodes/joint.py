@@ -45,6 +45,7 @@ def joint_attempt(context: Context, capture: Capture, number: int) -> Joint | No
         for target in plan.targets
         if (patches := [patch for patch in draft.patches if patch.fingerprint == target.fingerprint])
     ]
+    context.say(f"Round {number}, playbook (graph): {len(offers)} regions, to be timed together")
     found = _evaluated(context, capture, offers)
     if not (chosen := [each.patch for _, each in found if each.patch]):
         return None

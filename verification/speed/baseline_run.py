@@ -12,7 +12,6 @@ from kernelopt.records.subject import Subject
 from kernelopt.tools.baselines import EAGER, Recompiles, baseline, replays, steady_ms, with_room
 from kernelopt.tools.device import gpu_lock
 from kernelopt.tools.workload import Built, build, running
-from kernelopt.tools.workload.examples import tensors_in
 from kernelopt.tools.workload.passes import rewind_for
 from kernelopt.verification.cases import weights
 from kernelopt.verification.cases.model_problem import ModelProblem
@@ -42,11 +41,9 @@ def _draws(op: str) -> bool:
     return torch.Tag.nondeterministic_seeded in tags and "attention" not in op
 
 
-def _tried(check: Check, mode: str) -> tuple[Built, Callable[..., Any], Evidence]:
-    """The model with its inputs, the mode as users call it, and its outputs in the trials."""
-    built = build(check.subject)
+def _tried(check: Check, mode: str, built: Built, usual: Callable[..., Any]) -> Evidence:
+    """The outputs in the trials. `usual` is the mode as users call it."""
     problem = (_ReplayedProblem if replays(mode) else ModelProblem)(check.subject, built, check.survey)
-    usual = baseline(built.model, mode)
     # Inductor's own random numbers are as good as eager's, but can't be compared with them.
     seeded = problem.is_random or any(map(_draws, check.survey.ops))
     # With its counters put back before each trial, a mode that recompiles would take itself for settled.
@@ -55,38 +52,38 @@ def _tried(check: Check, mode: str) -> tuple[Built, Callable[..., Any], Evidence
     session.run(check.trials)
     if built.rewind:
         built.rewind()
-    return built, usual, Evidence(observations=session.observations)
+    return Evidence(observations=session.observations)
 
 
 def eager_evidence(check: Check) -> Evidence:
     with running(check.subject):
-        return _tried(check, EAGER)[2]
+        built = build(check.subject)
+        return _tried(check, EAGER, built, built.model)
 
 
 def run_baseline(subject: Subject, mode: str, check: Check | None) -> BaselineRun:
     """One compile serves both. It leaves the mode in the compile caches."""
     with running(subject), with_room():
-        if check:
-            tried, call, evidence = _tried(check, mode)
+        built, evidence = build(check.subject if check else subject), Evidence()
+        model, rewind = built.model, built.rewind
+        call = baseline(model, mode)
+        if check and not subject.is_step:
+            evidence = _tried(check, mode, built, call)
             # The trials left other weights and inputs, and a time may depend on their values.
-            built, model = build(subject), tried.model
+            built = build(subject)
             with gpu_lock.shared():
                 weights.restore(model, weights.state_of(built.model))
-                if subject.is_step:
-                    # The mode may be bound to the state that it was compiled for.
-                    for own, given in zip(tensors_in(tried.args), tensors_in(built.args), strict=True):
-                        own.copy_(given)
-                    built = tried
-            del tried
             # That one's rewind is for another model's state.
             rewind = built.rewind and rewind_for(model, built.args, built.kwargs, subject.call is not None)
-        else:
-            built, evidence = build(subject), Evidence()
-            call, rewind = baseline(built.model, mode), built.rewind
-        args, kwargs = built.args, built.kwargs
+        args, kwargs, step = built.args, built.kwargs, built if subject.is_step else None
         del built
         try:
             latency_ms = steady_ms(lambda: call(*args, **kwargs), subject.device, rewind)
         except Recompiles as error:
             return BaselineRun(evidence=evidence, recompiles=str(error))
+        if check and step:
+            # Afterwards, since a language model may not fit twice.
+            if rewind:
+                rewind()
+            evidence = _tried(check, mode, step, call)
         return BaselineRun(evidence=evidence, latency_ms=latency_ms)
