@@ -232,7 +232,7 @@ def test_hidden_tiles_are_skipped_and_hidden_rows_are_as_in_torch(rig, backend, 
 
 
 class Decoder(nn.Module):
-    """Each layer picks its own rows of the tables."""
+    """Each layer picks its own rows of the tables, and all share a gain that is computed."""
 
     def __init__(self):
         super().__init__()
@@ -244,9 +244,10 @@ class Decoder(nn.Module):
         )
 
     def forward(self, x, position):
+        gain = x[0, :16] * 0.1
         for layer, product in zip(self.layers, self.products, strict=True):
             cos, sin = self.angles[0, position], self.angles[1].index_select(0, position[None].flatten())
-            x = layer(product(x), cos, sin, position, self.causal[None, None, position])
+            x = layer(product(x), cos * gain, sin, position, self.causal[None, None, position])
         return x
 
 
@@ -257,8 +258,8 @@ def test_a_plain_decoder_keeps_its_buffers_under_inductor(rig, backend, caplog):
     with backend("efficient"):
         graph, patches = proposed(rig, copy.deepcopy(ours), x, positions[0])
         assert len(patches) == 1
-        assert launches(graph, patches) == ["mm", "decode-attention"] * 2 + ["copy_"] * 4
-        fast = stitched(graph, ours, patches, "REPLAY = True\n" if x.is_cuda else "INDUCTOR = {}\n")
+        assert launches(graph, patches) == ["mul", *["mm", "decode-attention"] * 2, *["copy_"] * 4]
+        fast = stitched(graph, ours, patches, "INDUCTOR = {}\n")
         with rig.running():
             first = fast(x, positions[0])
             with torch.profiler.profile(
@@ -270,6 +271,8 @@ def test_a_plain_decoder_keeps_its_buffers_under_inductor(rig, backend, caplog):
     whole = [event.name for event in profile.events() if [2, 2, 20, 16] in event.input_shapes]
     assert any("patch_" in name for name in whole)
     assert not [name for name in whole if re.search("copy|clone|index", name)]
+    calls = re.findall(r"^ +buf\d+ = torch.ops.kernelopt(.*)", "".join(fast.sources), re.M)
+    assert len(set.intersection(*(set(re.findall(r"buf\d+", call)) for call in calls))) == 1, calls
 
 
 def reads_its_cache(q, k, v, keys, values, position):

@@ -76,14 +76,30 @@ def inductor_kernel(symbol: str, source: str) -> Any:
 
 
 def call_as_is(op: OpOverload) -> None:
-    """Tell Inductor to call this op, with exactly the traced strides.
+    """Tell Inductor to call a patch's op, with exactly the traced strides.
 
     It would do so unasked, but first prints the op's inputs with all their ancestors for a log line, which
-    takes hours in a residual network.
+    takes hours in a residual network. A tag for the op's layout would take the place of `laid_out`.
     """
-    from torch._inductor.lowering import constrain_to_fake_tensors, make_fallback
+    from torch._inductor.ir import TensorBox
+    from torch._inductor.lowering import constrain_to_fake_tensor, make_fallback
 
-    make_fallback(op, layout_constraint=constrain_to_fake_tensors, warn=False)
+    names = [argument.name for argument in op._schema.arguments]
+
+    def by_name(args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        return {**dict(zip(names, args, strict=False)), **kwargs}
+
+    def laid_out(node: Any, *args: Any, **kwargs: Any) -> Any:
+        given = by_name(args, kwargs)
+        # Inductor would compute a pointwise input anew for each reader, such as a mask for each layer.
+        for each, source in zip(given["inputs"], by_name(node.args, node.kwargs)["inputs"], strict=True):
+            if isinstance(each, TensorBox) and len(source.users) > 1:
+                each.realize()
+        if traced := node.meta.get("eager_input_vals"):
+            given = constrain_to_fake_tensor(given, by_name(*traced))
+        return tuple(given[name] for name in names[: len(args)]), {name: given[name] for name in kwargs}
+
+    make_fallback(op, layout_constraint=laid_out, warn=False)
 
 
 def inductor_settings(**settings: Any) -> contextlib.AbstractContextManager[Any]:

@@ -26,7 +26,7 @@ def custom_op(patch: GraphPatch) -> Callable[..., Any]:
     name = f"patch_{patch.patch.id}{'_symbolic' if patch.symbolic else ''}"
     if name not in _loaded:
         written, schema = patch.written, op_schema(len(patch.outputs), patch.written)
-        _library.define(f"{name}{schema}", tags=(torch.Tag.needs_exact_strides,))
+        _library.define(f"{name}{schema}")
         _library.impl(name, _implementation(name, written), "CompositeExplicitAutograd")
         torch.library.register_fake(
             f"kernelopt::{name}",
