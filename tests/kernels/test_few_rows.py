@@ -71,15 +71,12 @@ def left_over(index, patches):
     return [name_of(node.op) for node in nodes if node.op != "input"]
 
 
-def tilings(patch, normed=True):
-    """Real sizes take several steps and shares, which the offered tilings would not at these."""
-    base = {"warps": 4, "stages": 2, "pdl": 1}
-    own = int(patch.configs[0]["apart"])
-    choices = [(32, 32, 1, own), (16, 16, 2, int(normed))]
-    return [
-        patch.with_config(base | dict(zip(("BN", "BK", "split", "apart"), each, strict=True)))
-        for each in choices
-    ]
+def tilings(patch):
+    """Real sizes take several turns, steps and shares, which the offered tilings would not at these."""
+    choices = [{"BN": 32, "BK": 32, "split": 1, "ahead": 32}, {"BN": 16, "BK": 16, "split": 2, "ahead": 16}]
+    if "turns" in patch.configs[0]:
+        choices[0] = {"BN": 8, "turns": 3, "ahead": 1}
+    return [patch.with_config({"warps": 4, "stages": 2, "pdl": 1} | each) for each in choices]
 
 
 @pytest.mark.parametrize(
@@ -168,8 +165,8 @@ def test_more_rows_and_weights_that_the_graph_computes(rig):
 @pytest.mark.parametrize("rows", [1, 8, 32])
 def test_the_first_tiling_fills_the_card_at_2048_columns(rows):
     card = known_card("h100")
-    first = few_rows_tiles(Sizes(rows, 2048, [2048], 2, False, False, False), card)[0]
-    assert 2048 // first["BN"] * first["split"] >= card.multiprocessors
+    first = few_rows_tiles(Sizes(rows, 2048, [2048], 2, False, False), card)[0]
+    assert 2048 // first["BN"] * first.get("split", 1) // first.get("turns", 1) >= card.multiprocessors
 
 
 def test_the_choice_is_torchs_with_ties_zeros_and_nan(rig):
@@ -185,6 +182,16 @@ def test_the_choice_is_torchs_with_ties_zeros_and_nan(rig):
     logits[3, [2, 2099]] = torch.tensor([-0.0, 0.0], device=rig.device)
     for variant in rig.variants(patch):
         assert torch.equal(rig.run(variant, [logits]), logits.argmax(-1, keepdim=True))
+
+
+def test_a_rotary_tables_angles_need_no_vendor_call(rig):
+    def angles(frequencies, positions):
+        return frequencies[None, :, None].expand(3, -1, 1) @ positions
+
+    (patch,) = rig.patches(few_rows, angles, torch.rand(8), torch.rand(3, 1, 1))
+    assert "triton" not in patch.source
+    rig.check([patch])
+    assert not rig.patches(few_rows, angles, torch.rand(8), torch.rand(3, 1, 2))
 
 
 class FeedForward(nn.Module):

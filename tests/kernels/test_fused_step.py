@@ -46,9 +46,9 @@ def assert_taken(rig, model, *args, calls):
     matches = match_patches(index, patches)
     held = {name for match in matches for name in match.cut.nodes}
     left = [node for node in graph.nodes if node.name not in held]
-    assert not {name_of(node.op) for node in left} & {"mm", "addmm", "argmax", "native_layer_norm"}
+    assert not {name_of(node.op) for node in left} & {"mm", "addmm", "bmm", "argmax", "native_layer_norm"}
     assert all(len(node.value.shape) == 4 for node in left if name_of(node.op) == "rsqrt")
-    assert len(matches) == calls
+    assert sum(bool(match.patch.configs) for match in matches) == calls
     narrow = patches[0].region.output.dtype != "float32"
     rig.check(patches, tolerance=2**-6 if narrow else None, limit=1)
 
@@ -96,7 +96,8 @@ def test_all_families_combine_into_layers_with_nothing_between_calls(rig, decode
     assert {patch.family for patch in patches} == {few_rows.FAMILY, decode_attention.FAMILY}
 
     index = GraphIndex(on_gpu)
-    cuts = {match.cut.ends[0]: match.cut for match in match_patches(index, patches)}
+    kernels = [patch for patch in patches if patch.configs]
+    cuts = {match.cut.ends[0]: match.cut for match in match_patches(index, kernels)}
     order = [name for name in schedule(index, list(cuts.values())) if name in cuts or name not in graph.views]
     places = [at for at, name in enumerate(order) if name in cuts]
     assert len(cuts) == 5 * len(ours.cache) // 2 + 2

@@ -1,10 +1,9 @@
 """Pointwise code on a few rows, with the casts, views and norms that lie around a decoder's products."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 
 from kernelopt.agents.playbook.emit.pointwise import Functions, Grid
-from kernelopt.agents.playbook.emit.proposal import as_tuple, spec_of
+from kernelopt.agents.playbook.emit.proposal import spec_of
 from kernelopt.ir.aten import GETITEM, Node, TensorSpec
 from kernelopt.ir.ops import name_of
 
@@ -20,12 +19,8 @@ def row_grid(spec: TensorSpec) -> Grid:
     return Grid.of(spec.shape, row=range(rank - 1), column=range(rank)[-1:])
 
 
-@dataclass
 class RowFunctions(Functions):
     """Every tensor counts as a matrix of its last dimension's rows, whatever its other dimensions."""
-
-    # For each sum along a row, the variable that holds it.
-    sums: dict[str, str] = field(default_factory=dict)
 
     def of(self, node: Node | None) -> str:
         assert node
@@ -53,37 +48,43 @@ class RowFunctions(Functions):
         if node.op == CAST:
             # What is widened was a narrow tensor, and a float32 result must show only such values.
             return self.let(f"{self.of(source)}.to(tl.{spec_of(source).dtype}).to(tl.float32)")
+        if name_of(node.op) == "rsqrt":
+            return self.let(f"inverse_root({self.of(source)})")
         if node.op in SUMS:
             count = float(spec_of(source).shape[-1]) if name_of(node.op) == "mean" else 1.0
-            return self.let(f"{self._sum(node.name, source, '{}')} / {count}")
+            return self.let(f"{self._sum(source, '{}')} / {count}")
         return self._norm(node, source) if node.op in (LAYER_NORM, RMS_NORM) else None
 
-    def _sum(self, key: str, source: Node, term: str) -> str:
-        if key not in self.sums:
-            inside = f"column < {spec_of(source).shape[-1]}"
-            self.sums[key] = self.let(f"tl.sum(tl.where({inside}, {term.format(self.of(source))}, 0.0))")
-        return self.sums[key]
+    def _sum(self, source: Node, term: str) -> str:
+        inside = f"column < {spec_of(source).shape[-1]}"
+        return self.let(f"tl.sum(tl.where({inside}, {term.format(self.of(source))}, 0.0))")
 
     def _norm(self, node: Node, source: Node) -> str:
         count, centred = float(spec_of(source).shape[-1]), "{0}"
         if node.op == LAYER_NORM:
-            centred = f"({{0}} - {self._sum(f'{node.name} mean', source, '{}')} / {count})"
-        squares = self._sum(node.name, source, f"{centred} * {centred}")
+            centred = f"({{0}} - {self._sum(source, '{}')} / {count})"
+        squares = self._sum(source, f"{centred} * {centred}")
         # Without an eps, torch takes that of float32, in which it sums.
         eps = 2.0**-23 if node.args["eps"] is None else node.args["eps"]
-        text = f"{centred.format(self.of(source))} * (1.0 / tl.sqrt_rn({squares} / {count} + {eps}))"
+        text = f"{centred.format(self.of(source))} * inverse_root({squares} / {count} + {eps})"
         for argument, sign in (("weight", "*"), ("bias", "+")):
             if tensor := self.index.operand(node, argument):
                 text += f" {sign} {self.of(tensor)}"
         return self.let(text)
 
-    def write_norm(self, end: Node, kept: Sequence[Node]) -> None:
-        """The sums take a whole row, and `end` can then be computed in pieces. `kept` nodes are stored."""
-        self.begin("row_statistics(operands, Kept, row, column, stores)")
+    def read(self, nodes: Iterable[Node]) -> list[Node]:
+        """What these nodes take from outside."""
+        inside = {node.name for node in self.inside}
+        names = dict.fromkeys(name for node in nodes for name in node.operands if name not in inside)
+        return [self.index.nodes[name] for name in names]
+
+    def write_norm(self, end: Node, kept: Sequence[Node], early: Iterable[Node]) -> None:
+        """A function of a whole row. It loads `early` before it waits, and stores the `kept` nodes."""
+        self.begin("row_norm(operands, Kept, row, column, stores, PDL: tl.constexpr)")
+        for node in early:
+            self.of(node)
+        self.line("follow(PDL)")
         self.of(end)
         for at, node in enumerate(kept):
             self.keep(f"Kept[{at}]", node, "stores")
-        self.line(f"return {as_tuple(self.sums.values())}")
-        self.begin("row_value(operands, row, column, sums)")
-        self.sums = {key: f"sums[{at}]" for at, key in enumerate(self.sums)}
         self.line(f"return {self.of(end)}")

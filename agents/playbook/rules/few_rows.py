@@ -4,18 +4,18 @@ from kernelopt.agents.playbook.emit.proposal import as_tuple, spec_of
 from kernelopt.agents.playbook.emit.rows import RowFunctions
 from kernelopt.agents.playbook.match.few_rows import LAUNCH, MOST_ROWS, Factor, Launch, root_of
 from kernelopt.agents.playbook.match.pattern import Op, Sized, Tensor
-from kernelopt.agents.playbook.match.terms import gpu_activation
+from kernelopt.agents.playbook.match.terms import ANY, gpu_activation
 from kernelopt.agents.playbook.rule import Match, Offer, Offers, Rule
 from kernelopt.agents.playbook.tiles.few_rows import Sizes, few_rows_tiles, with_launches
 from kernelopt.ir.aten import INPUT, GraphIndex, Node, element_bytes
-from kernelopt.ir.ops import is_view
+from kernelopt.ir.ops import is_view, kind_of
 
 FAMILY = "few-rows"
 APPROACH = (
     "Read the weights once for a few rows, in one launch with the norm before and the gate or residual after"
 )
 
-_TILE = "Outs, operands, row, column, first, second"
+_TILE = "Outs, operands, row, column, first, second, x"
 
 
 def _width(factor: Factor) -> int:
@@ -31,22 +31,27 @@ def _weight(match: Match, factor: Factor) -> str:
 
 def _is_stored(index: GraphIndex, node: Node) -> bool:
     """Only then can no earlier launch be writing it."""
-    return _is_stored(index, index.nodes[node.operands[0]]) if is_view(node.op) else node.op == INPUT
+    if is_view(node.op):
+        return _is_stored(index, index.nodes[node.operands[0]])
+    return node.op == INPUT and bool(node.value and node.value.weight)
 
 
 def _functions(match: Match, launch: Launch) -> RowFunctions:
     functions = RowFunctions(match.nodes, match.index)
     if launch.normed:
-        functions.write_norm(launch.x, launch.kept)
+        early = [node for node in functions.read(launch.before) if _is_stored(match.index, node)]
+        functions.write_norm(launch.x, launch.kept, early)
     for at, result in enumerate(launch.results):
         functions.begin(f"row_result_{at}({_TILE})")
-        for factor, value in zip(result.factors, ("first", "second"), strict=False):
+        # These loads are in flight while one row is multiplied.
+        for node in functions.read(node for node in result.nodes if kind_of(node.op) != "matmul"):
+            functions.of(node)
+        for factor, tile in zip(result.factors, ("first", "second"), strict=False):
+            value = f"multiplied({tile}, x)"
             if bias := factor.product.bias:
                 start = f"{functions.operand(bias)} + {(factor.half or 0) * _width(factor)}"
-                value = functions.let(
-                    f"{value} + tl.load({start} + column, column < {_width(factor)}, 0).to(tl.float32)"
-                )
-            functions.known[factor.node.name] = value
+                value = f"tl.load({start} + column, column < {_width(factor)}, 0).to(tl.float32) + {value}"
+            functions.known[factor.node.name] = functions.let(value)
         functions.keep(f"Outs[{at}]", result.end, f"(row < {spec_of(match.a).shape[0]})")
     functions.begin(f"row_results(which, {_TILE})")
     for at in range(len(launch.results)):
@@ -59,9 +64,7 @@ def _products(match: Match) -> Offers:
     (rows, depth), weight = spec_of(match.a).shape, spec_of(match.b)
     firsts, ups = [each.factors[0] for each in launch.results], launch.results[0].factors[1:]
     widths = [_width(each) for each in firsts]
-    sizes = Sizes(
-        rows, depth, widths, element_bytes(weight.dtype), bool(ups), launch.normed, weight.stride[0] != 1
-    )
+    sizes = Sizes(rows, depth, widths, element_bytes(weight.dtype), bool(ups), weight.stride[0] != 1)
     stored = all(_is_stored(match.index, each.product.b) for each in (*firsts, *ups))
     configs = with_launches(
         few_rows_tiles(sizes, match.machine), stored and match.machine.has_dependent_launch
@@ -69,11 +72,7 @@ def _products(match: Match) -> Offers:
     if not configs:
         return
     functions, ends = _functions(match, launch), [each.end for each in launch.results]
-    x = (
-        f"Norm(row_statistics, row_value, {as_tuple(map(match.name, launch.kept))})"
-        if launch.normed
-        else match.name(launch.x)
-    )
+    x = f"Norm(row_norm, {as_tuple(map(match.name, launch.kept))})" if launch.normed else match.name(launch.x)
     weights = as_tuple(_weight(match, each) for each in firsts)
     up, outs = _weight(match, ups[0]) if ups else None, as_tuple(map(match.name, ends))
     lines = [
@@ -109,7 +108,18 @@ def _choice(match: Match) -> Offers:
     )
 
 
+_SCALARS = Tensor(gpu_activation(), lambda spec: spec.shape[1:] == (1, 1) and spec.numel <= MOST_ROWS)
+_ANGLES = Sized(Op("bmm", self=ANY["column"], mat2=_SCALARS["scalar"]))
+
+
+def _angles(match: Match) -> Offers:
+    """A rotary table's frequencies times each row's position. Inductor then fuses it with the cosine."""
+    forward = f"return {match.name(match.column)} * {match.name(match.scalar)}"
+    yield Offer(f"Scale {spec_of(match.column).shape[1]} values by one number in each row", forward)
+
+
 RULES = [
     Rule(FAMILY, APPROACH, LAUNCH, _products, only="replacing"),
     Rule(FAMILY, APPROACH, _CHOICE, _choice, _follows_a_product),
+    Rule(FAMILY, APPROACH, _ANGLES, _angles),
 ]

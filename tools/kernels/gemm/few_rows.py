@@ -1,7 +1,7 @@
 """Products of a few rows with live weights, as in a step of generation. Reading the weights bounds them.
 
-A rule writes three functions for these kernels: `row_statistics` and `row_value` compute the norm before the
-products, and `row_results` finishes and stores a tile of one result. Tiles are [columns, rows].
+A rule writes two functions for these kernels: `row_norm` waits for the launch before and computes a row for
+the products, and `row_results` finishes and stores a tile of one result. Tiles are [columns, rows].
 
 Every launch may start before those ahead of it have ended. Until it has waited, it touches only the weights.
 """
@@ -15,7 +15,6 @@ import triton
 import triton.language as tl
 from triton.language.extra.cuda import gdc_launch_dependents
 
-from kernelopt.tools.kernels.conv.convolution import prefetch
 from kernelopt.tools.kernels.conv.geometry import follow
 
 
@@ -34,18 +33,18 @@ class Layers(NamedTuple):
 class Norm(NamedTuple):
     """What comes before the products. `kept` are the tensors of it that others read too."""
 
-    statistics: Any
-    value: Any
+    function: Any
     kept: tuple[torch.Tensor, ...]
 
 
 @triton.jit
-def own_tile(Weights: tl.tuple, L: tl.constexpr, BN: tl.constexpr) -> tl.tuple:
-    """The result that this program's tile belongs to, its columns there, and that result's weights.
+def own_columns(
+    Weights: tl.tuple, tile: tl.tensor, within: tl.tensor, L: tl.constexpr, BN: tl.constexpr
+) -> tl.tuple:
+    """The result that a tile belongs to, its columns there, and that result's weights.
 
     It selects and doesn't branch, so that all programs share one loop and one wait.
     """
-    tile = tl.program_id(0)
     which, start, W = 0, 0, Weights[0]
     width, down, across = L.widths[0], L.down[0], L.across[0]
     for at in tl.static_range(1, len(Weights)):
@@ -53,7 +52,7 @@ def own_tile(Weights: tl.tuple, L: tl.constexpr, BN: tl.constexpr) -> tl.tuple:
         which, start = tl.where(later, at, which), tl.where(later, L.starts[at], start)
         W, width = tl.where(later, Weights[at], W), tl.where(later, L.widths[at], width)
         down, across = tl.where(later, L.down[at], down), tl.where(later, L.across[at], across)
-    column = (tile - start) * BN + tl.arange(0, BN)[:, None]
+    column = (tile - start) * BN + within
     return which, column, W, (column.to(tl.int64) * across, down, column < width)
 
 
@@ -69,83 +68,100 @@ def weight_tile(
 
 
 @triton.jit
-def hand_over(
-    first: tl.tensor, second: tl.tensor, Parts: tl.tensor, Outs: tl.tuple, operands: tl.tuple,
-    results: tl.constexpr, which: tl.tensor, column: tl.tensor, ROWS: tl.constexpr, GATED: tl.constexpr,
+def inverse_root(x: tl.tensor) -> tl.tensor:
+    """As torch's `rsqrt` on a GPU. An exact root has a branch, which costs registers and time."""
+    tiny = x < 2.0**-100
+    return tl.rsqrt(tl.where(tiny, x * 2.0**64, x)) * tl.where(tiny, 2.0**32, 1.0)
+
+
+@triton.jit
+def multiplied(tile: tl.tensor, x: tl.tensor) -> tl.tensor:
+    """With a row `x`, the tile still holds the weights."""
+    if x is not None:
+        tile = tl.sum(tile.to(tl.float32) * x, 1, keep_dims=True)
+    return tile
+
+
+@triton.jit
+def fetch_runs(pointers: tl.tensor, count: tl.tensor) -> None:
+    """Starts `count` weights from each pointer on their way to the L2 cache, in whole pieces of 16 bytes."""
+    size = count * (pointers.dtype.element_ty.primitive_bitwidth // 8) & -16
+    tl.inline_asm_elementwise(
+        """{ .reg .pred any; .reg .b64 at, policy; // $0
+        setp.gt.s32 any, $2, 0; and.b64 at, $1, -16; createpolicy.fractional.L2::evict_first.b64 policy;
+        @any cp.async.bulk.prefetch.L2.global.L2::cache_hint [at], $2, policy; }""",
+        "=r,l,r", [pointers, size], tl.int32, False, 1,
+    )  # fmt: skip
+
+
+@triton.jit
+def fetch_tiles(
+    Weights: tl.tuple, Up: tl.tensor, tile: tl.tensor, start: tl.tensor, length: tl.tensor, L: tl.constexpr,
+    BN: tl.constexpr, TILES: tl.constexpr, THREADS: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Finishes a tile, or stores this program's share of the depth for `few_rows_sum`."""
-    BN: tl.constexpr = first.shape[0]
-    row = tl.arange(0, first.shape[1])[None, :]
-    if Parts is None:
-        results(which, Outs, operands, row, column, first, second)
-    else:
-        line = (tl.program_id(0) * tl.num_programs(1) + tl.program_id(1)) * (1 + GATED) * ROWS + row
-        cells = Parts + line * BN + tl.arange(0, BN)[:, None]
-        tl.store(cells, first, row < ROWS)
-        if GATED:
-            tl.store(cells + ROWS * BN, second, row < ROWS)
+    """Fetches part of each column of a program's next TILES. Any thread without a column would repeat one."""
+    thread = tl.arange(0, max(THREADS, BN))
+    _, _, W, lines = own_columns(Weights, tile + thread // BN * tl.num_programs(0), thread % BN, L, BN)
+    length = tl.where(lines[2] & (thread < TILES * BN), length, 0)
+    fetch_runs(W + lines[0] + start, length)
+    if Up is not None:
+        fetch_runs(Up + lines[0] + start, length)
+
+
+@triton.jit
+def whole_columns(
+    Weights: tl.tuple, Up: tl.tensor, tile: tl.tensor, k: tl.tensor, L: tl.constexpr, BN: tl.constexpr
+) -> tl.tuple:
+    which, column, W, lines = own_columns(Weights, tile, tl.arange(0, BN)[:, None], L, BN)
+    RAGGED: tl.constexpr = k.shape[1] > L.depth
+    w = weight_tile(W, lines, k, L.depth, RAGGED)
+    return which, column, w, w if Up is None else weight_tile(Up, lines, k, L.depth, RAGGED)
 
 
 @triton.jit
 def one_row_product(
-    X: tl.tensor, Weights: tl.tuple, Up: tl.tensor, Parts: tl.tensor, Outs: tl.tuple, operands: tl.tuple,
-    Kept: tl.tuple, results: tl.constexpr, statistics: tl.constexpr, value: tl.constexpr,
-    L: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, STEPS: tl.constexpr, RAGGED: tl.constexpr,
-    PDL: tl.constexpr,
+    X: tl.tensor, Weights: tl.tuple, Up: tl.tensor, Outs: tl.tuple, operands: tl.tuple, Kept: tl.tuple,
+    results: tl.constexpr, norm: tl.constexpr, L: tl.constexpr, BN: tl.constexpr, TURNS: tl.constexpr,
+    AHEAD: tl.constexpr, THREADS: tl.constexpr, PDL: tl.constexpr,
 ) -> None:  # fmt: skip
-    """The loop is unrolled, so that several loads are in flight. Without `X`, each program takes the norm
-    itself, while its first weights arrive."""
-    which, column, W, lines = own_tile(Weights, L, BN)
-    k = tl.program_id(1) * (STEPS * BK) + tl.arange(0, BK)[None, :]
+    """A program keeps the whole row in registers, so it takes the norm once for its TURNS tiles.
+
+    Before it waits, it loads the first of them and has the L2 cache fetch AHEAD more.
+    """
+    tile, row = tl.program_id(0), tl.arange(0, 1)[None, :]
+    k = tl.arange(0, triton.next_power_of_2(L.depth))[None, :]
     if PDL:
         gdc_launch_dependents()
-    w = weight_tile(W, lines, k, L.depth, RAGGED)
-    if Up is not None:
-        up = weight_tile(Up, lines, k, L.depth, RAGGED)
-    follow(PDL)
+    which, column, w, up = whole_columns(Weights, Up, tile, k, L, BN)
+    if AHEAD > 0:
+        fetch_tiles(Weights, Up, tile + tl.num_programs(0), 0, L.depth, L, BN, AHEAD, THREADS)
     if X is None:
-        whole = tl.arange(0, triton.next_power_of_2(L.depth))[None, :]
-        known = statistics(operands, Kept, 0, whole, tl.program_id(0) + tl.program_id(1) == 0)
-    first, second = tl.zeros((BN, BK), tl.float32), tl.zeros((BN, BK), tl.float32)
-    for step in tl.static_range(STEPS):
-        at = k + step * BK
-        if step > 0:
-            w = weight_tile(W, lines, at, L.depth, RAGGED)
-            if Up is not None:
-                up = weight_tile(Up, lines, at, L.depth, RAGGED)
-        if X is None:
-            x = value(operands, 0, at, known)
-            if RAGGED:
-                x = tl.where(at < L.depth, x, 0.0)
-        else:
-            x = tl.load(X + at, at < L.depth, 0.0).to(tl.float32)
-        first += w.to(tl.float32) * x
-        if Up is not None:
-            second += up.to(tl.float32) * x
-    first, second = tl.sum(first, 1, keep_dims=True), tl.sum(second, 1, keep_dims=True)
-    hand_over(first, second, Parts, Outs, operands, results, which, column, 1, Up is not None)
+        x = tl.where(k < L.depth, norm(operands, Kept, 0, k, tile == 0, PDL), 0.0)
+    else:
+        follow(PDL)
+        x = tl.load(X + k, k < L.depth, 0.0).to(tl.float32)
+    results(which, Outs, operands, row, column, w, up, x)
+    for turn in range(1, TURNS):
+        later = whole_columns(Weights, Up, tile + turn * tl.num_programs(0), k, L, BN)
+        results(later[0], Outs, operands, row, later[1], later[2], later[3], x)
 
 
 @triton.jit
 def few_rows_product(
     X: tl.tensor, Weights: tl.tuple, Up: tl.tensor, Parts: tl.tensor, Outs: tl.tuple, operands: tl.tuple,
     results: tl.constexpr, L: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, STEPS: tl.constexpr,
-    RAGGED: tl.constexpr, PDL: tl.constexpr, AHEAD: tl.constexpr,
+    RAGGED: tl.constexpr, AHEAD: tl.constexpr, THREADS: tl.constexpr, PDL: tl.constexpr,
 ) -> None:  # fmt: skip
     """The weights are the tensor cores' large operand, so that few rows waste little of them.
 
-    Before it waits, a program asks the L2 cache for the first AHEAD weights of each of its columns.
+    Before it waits, a program has the L2 cache fetch the first AHEAD weights of each of its columns.
     """
-    which, column, W, lines = own_tile(Weights, L, BN)
-    start = tl.program_id(1) * (STEPS * BK)
+    tile, start = tl.program_id(0), tl.program_id(1) * (STEPS * BK)
+    which, column, W, lines = own_columns(Weights, tile, tl.arange(0, BN)[:, None], L, BN)
     if AHEAD > 0:
-        at = tl.minimum(start + tl.arange(0, AHEAD // 32)[None, :] * 32, L.depth - 1)
-        at = tl.where(lines[2], lines[0], 0) + at
-        prefetch(W + at)
-        if Up is not None:
-            prefetch(Up + at)
+        fetch_tiles(Weights, Up, tile, start, tl.minimum(AHEAD, L.depth - start), L, BN, 1, THREADS)
     follow(PDL, True)
-    BM: tl.constexpr = max(16, triton.next_power_of_2(L.rows))
+    BM: tl.constexpr = max(8, triton.next_power_of_2(L.rows))
     row = tl.arange(0, BM)[None, :]
     first, second = tl.zeros((BN, BM), tl.float32), tl.zeros((BN, BM), tl.float32)
     for step in range(STEPS):
@@ -155,7 +171,14 @@ def few_rows_product(
         if Up is not None:
             up = weight_tile(Up, lines, k[None, :], L.depth, RAGGED)
             second = tl.dot(up, x, second, input_precision="ieee")
-    hand_over(first, second, Parts, Outs, operands, results, which, column, L.rows, Up is not None)
+    if Parts is None:
+        results(which, Outs, operands, row, column, first, second, None)
+    else:
+        line = (tile * tl.num_programs(1) + tl.program_id(1)) * (1 + (Up is not None)) * L.rows + row
+        cells = Parts + line * BN + tl.arange(0, BN)[:, None]
+        tl.store(cells, first, row < L.rows)
+        if Up is not None:
+            tl.store(cells + L.rows * BN, second, row < L.rows)
 
 
 @triton.jit
@@ -165,7 +188,7 @@ def few_rows_sum(
 ) -> None:  # fmt: skip
     """Bound by latency. It adds the shares of the depth in their order, so every run gives the same."""
     follow(PDL, True)
-    which, column, _, _ = own_tile(Weights, L, BN)
+    which, column, _, _ = own_columns(Weights, tl.program_id(0), tl.arange(0, BN)[:, None], L, BN)
     BM: tl.constexpr = min(8, triton.next_power_of_2(L.rows))
     row = tl.program_id(1) * BM + tl.arange(0, BM)[None, :]
     first, second = tl.zeros((BN, BM), tl.float32), tl.zeros((BN, BM), tl.float32)
@@ -175,19 +198,19 @@ def few_rows_sum(
         first += tl.load(cells, row < L.rows, 0.0)
         if GATED:
             second += tl.load(cells + L.rows * BN, row < L.rows, 0.0)
-    results(which, Outs, operands, row, column, first, second)
+    results(which, Outs, operands, row, column, first, second, None)
 
 
 @triton.jit
 def few_rows_norm(
-    Out: tl.tensor, operands: tl.tuple, Kept: tl.tuple, statistics: tl.constexpr, value: tl.constexpr,
-    DEPTH: tl.constexpr, PDL: tl.constexpr,
+    Out: tl.tensor, operands: tl.tuple, Kept: tl.tuple, norm: tl.constexpr, DEPTH: tl.constexpr,
+    PDL: tl.constexpr,
 ) -> None:  # fmt: skip
     """Bound by latency: a program holds one row."""
-    follow(PDL, True)
+    if PDL:
+        gdc_launch_dependents()
     row, column = tl.program_id(0), tl.arange(0, triton.next_power_of_2(DEPTH))[None, :]
-    known = statistics(operands, Kept, row, column, row >= 0)
-    tl.store(Out + row * DEPTH + column, value(operands, row, column, known), column < DEPTH)
+    tl.store(Out + row * DEPTH + column, norm(operands, Kept, row, column, row >= 0, PDL), column < DEPTH)
 
 
 def few_rows(
@@ -199,41 +222,35 @@ def few_rows(
     `up` is laid out like the only weight, and `results` gets both products.
     """
     (depth, _), widths = weights[0].shape, tuple(weight.shape[1] for weight in weights)
-    rows, bn, bk, pdl = outs[0].numel() // widths[0], config["BN"], config["BK"], bool(config["pdl"])
+    rows, bn, pdl = outs[0].numel() // widths[0], config["BN"], bool(config["pdl"])
     *starts, tiles = itertools.accumulate((triton.cdiv(width, bn) for width in widths), initial=0)
     layers = Layers(
         rows, depth, widths, tuple(starts), *zip(*(each.stride() for each in weights), strict=True)
     )
-    steps = triton.cdiv(depth, bk * config["split"])
-    split, gated, launch = triton.cdiv(depth, bk * steps), up is not None, {"PDL": pdl, "launch_pdl": pdl}
+    gated, launch = up is not None, {"PDL": pdl, "launch_pdl": pdl}
+    # The interpreter has no assembly.
+    ahead = config["ahead"] * (pdl and weights[0].is_cuda and set(layers.down) == {1})
+    shape = {"AHEAD": ahead, "THREADS": 32 * config["warps"], "num_warps": config["warps"], **launch}
+    norm, given = (x, None) if isinstance(x, Norm) else (Norm(None, ()), x.contiguous())
+    if turns := config.get("turns"):
+        one_row_product[(triton.cdiv(tiles, turns),)](
+            given, tuple(weights), up, outs, operands, norm.kept, results, norm.function, layers, bn, turns,
+            **shape,
+        )  # fmt: skip
+        return
 
-    norm, given = x if isinstance(x, Norm) else Norm(None, None, ()), None
-    if not isinstance(x, Norm):
-        given = x.contiguous()
-    elif config.get("apart"):
+    if given is None:
         given, warps = weights[0].new_empty((rows, depth)), min(16, triton.next_power_of_2(1 + depth // 513))
-        few_rows_norm[(rows,)](
-            given, operands, x.kept, x.statistics, x.value, depth, num_warps=warps, **launch
-        )
-
+        few_rows_norm[(rows,)](given, operands, norm.kept, norm.function, depth, num_warps=warps, **launch)
+    steps = triton.cdiv(depth, (bk := config["BK"]) * config["split"])
+    split = triton.cdiv(depth, bk * steps)
     parts = (
         outs[0].new_empty(tiles * split * (1 + gated) * rows * bn, dtype=torch.float32) if split > 1 else None
     )
-    tensors = given, tuple(weights), up, parts, outs, operands
-    tiling = layers, bn, bk, steps, split * steps * bk > depth
-    if rows == 1:
-        one_row_product[(tiles, split)](
-            *tensors, norm.kept, results, norm.statistics, norm.value, *tiling,
-            num_warps=config["warps"], **launch,
-        )  # fmt: skip
-    else:
-        # The interpreter has no assembly.
-        fetches = pdl and weights[0].is_cuda and set(layers.down) == {1}
-        ahead = max(32, min(32768 // bn, 1 << (steps * bk).bit_length() - 1)) if fetches else 0
-        few_rows_product[(tiles, split)](
-            *tensors, results, *tiling, AHEAD=ahead, num_warps=config["warps"], num_stages=config["stages"],
-            **launch,
-        )  # fmt: skip
+    few_rows_product[(tiles, split)](
+        given, tuple(weights), up, parts, outs, operands, results, layers, bn, bk, steps,
+        split * steps * bk > depth, num_stages=config["stages"], **shape,
+    )  # fmt: skip
     if split > 1:
         few_rows_sum[(tiles, triton.cdiv(rows, 8))](
             tuple(weights), parts, outs, operands, results, layers, bn, split, gated, **launch
