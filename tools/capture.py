@@ -16,8 +16,7 @@ from kernelopt.runtime.examples import recipe_of
 from kernelopt.tools.device.ceilings import describe
 from kernelopt.tools.inductor.blocks import timed_blocks
 from kernelopt.tools.inductor.capture import blocks_of
-from kernelopt.tools.workload import Built, build, call_eagerly, passes, running, tf32_flags
-from kernelopt.tools.workload.builder import SPARE_SLOTS
+from kernelopt.tools.workload import Built, build, call_eagerly, running, tf32_flags
 
 
 class Signature(Record):
@@ -96,12 +95,7 @@ def _in_loop_ms(built: Built, stitched: Stitched, device: Device) -> float | Non
     if len(runs) != 1:
         return None
     compiled, inputs, _ = runs[0]
-
-    def steps() -> None:
-        for _ in range(SPARE_SLOTS):
-            compiled(*inputs)
-
-    return passes.latency_ms(steps, built.rewind, device) / SPARE_SLOTS
+    return built.step_ms(lambda: compiled(*inputs), device)
 
 
 def measure(subject: Subject, patches: list[Patch]) -> Measurement:

@@ -24,14 +24,6 @@ def is_promising(latency_ms: float, modes_ms: Mapping[str, float]) -> bool:
     return gains and latency_ms * _AHEAD > min(ms for mode, ms in modes_ms.items() if mode != EAGER)
 
 
-def _like_modes_ms(state: State, candidate: Candidate, modes_ms: Mapping[str, float]) -> float:
-    """A step's candidates are timed without guards and the modes with them, so gate 4's ratio counts."""
-    timed = state["verdicts"][-1].generation if state.get("verdicts") else None
-    if not (timed and timed.best_mode in modes_ms and timed.best_step_ms):
-        return candidate.latency_ms
-    return modes_ms[timed.best_mode] * timed.optimized.token_ms / timed.best_step_ms
-
-
 def autotuned(
     state: State, context: Context, parents: Sequence[Candidate], modes_ms: Mapping[str, float]
 ) -> list[Candidate]:
@@ -48,7 +40,7 @@ def autotuned(
     bench, tuning = Bench(context, brief, state["candidates"]), dispatch.autotuning_patches(brief)
     found: dict[str, Candidate] = {}
     for parent in parents:
-        if not (tuning and is_promising(_like_modes_ms(state, parent, modes_ms), modes_ms)):
+        if not (tuning and is_promising(parent.latency_ms, modes_ms)):
             continue
         # Inductor will write other kernels.
         kept = [one for one in parent.patches if one.kind != "kernel" and one.family != dispatch.EAGER]

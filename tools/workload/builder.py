@@ -30,7 +30,7 @@ from kernelopt.tools.workload.sources.source import Inputs, Source, blamed
 from kernelopt.tools.workload.sources.stashed import Stashed
 
 # For the few calls that are made before a step's state is put back.
-SPARE_SLOTS = 8
+_SPARE_SLOTS = 8
 
 
 @dataclass
@@ -51,6 +51,11 @@ class Built:
 
     def latency_ms(self, model: Callable[..., Any], device: str) -> float:
         return passes.latency_ms(partial(model, *self.args, **self.kwargs), self.rewind, device)
+
+    def step_ms(self, step: Callable[[], object], device: str) -> float:
+        """A step of generation among others. On a GPU, the host prepares one while the last one runs."""
+        count = _SPARE_SLOTS if device == "cuda" else 1
+        return passes.latency_ms(lambda: [step() for _ in range(count)], self.rewind, device) / count
 
     def kernel_times(self, model: Callable[..., Any], device: str, calls: int = 3) -> list[KernelProfile]:
         return passes.kernel_times(partial(model, *self.args, **self.kwargs), self.rewind, device, calls)
@@ -163,7 +168,7 @@ def stepped(root: nn.Module, subject: Subject) -> Built:
         states = States(step.owner, bucket)
         # An encoder-decoder's prompt goes to its encoder.
         slot = 1 if bucket.source else subject.prompt or 1
-        args = (states.at(min(slot, bucket.capacity - SPARE_SLOTS)),)
+        args = (states.at(min(slot, bucket.capacity - _SPARE_SLOTS)),)
 
     def draw(seed: int) -> Inputs:
         with seeded(seed, subject.device):

@@ -81,6 +81,9 @@ def run_baseline(subject: Subject, mode: str, check: Check | None) -> BaselineRu
             latency_ms = steady_ms(lambda: call(*args, **kwargs), subject.device, rewind)
         except Recompiles as error:
             return BaselineRun(evidence=evidence, recompiles=str(error))
+        if step and replays(mode):
+            # As gate 4 times the best of these. Alone, their guards would hide which that is.
+            latency_ms = step.step_ms(lambda: call(*args, **kwargs), subject.device)
         if check and step:
             # Afterwards, since a language model may not fit twice.
             if rewind:
