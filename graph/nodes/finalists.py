@@ -8,8 +8,8 @@ from typing import Any, Literal, cast
 from langgraph.runtime import Runtime
 
 from kernelopt.graph.context import Context
-from kernelopt.graph.nodes.autotuned import autotuned
 from kernelopt.graph.nodes.gate_seed import gate_seed
+from kernelopt.graph.nodes.mode_settings import with_settings
 from kernelopt.graph.nodes.modes import standard_in, with_quick_modes, with_slow_modes
 from kernelopt.graph.nodes.root import SERVED_EAGERLY, staged_bundle
 from kernelopt.graph.nodes.steps import context_of, entered, require_card
@@ -27,7 +27,7 @@ from kernelopt.runtime.bundle import save_bundle
 from kernelopt.tools.baselines import DEFAULT, EAGER, standard_among
 from kernelopt.tools.worker import JobFailed, side_by_side, using
 from kernelopt.verification.speed.contenders import CLOSE, with_contenders
-from kernelopt.verification.speed.gate import RECOMPILED, speedup_over
+from kernelopt.verification.speed.gate import RECOMPILED, paired_with
 from kernelopt.verification.subgraph import gates_graph
 
 PLAYBOOK_RIVAL = "playbook"
@@ -48,7 +48,7 @@ def baselines(state: State, context: Context, at_once: bool = False) -> Update:
     state = cast(State, state | {"candidates": _timed_again(state, context)})
     if at_once:
         state = with_slow_modes(state, context)
-    state = with_autotuned(state, context)
+    state = with_mode_settings(state, context)
     candidates = state["candidates"]
     log_candidates(state, context, candidates)
     finalists = first_finalists(candidates, candidates[0].latency_ms, context.settings.gates.min_speedup)
@@ -63,11 +63,11 @@ def baselines(state: State, context: Context, at_once: bool = False) -> Update:
     }
 
 
-def with_autotuned(state: State, context: Context) -> State:
+def with_mode_settings(state: State, context: Context) -> State:
     candidates = state["candidates"]
     # The playbook's best too, or an LLM would get the credit for autotuning.
     leaders = {one.id: one for one in (best_of(candidates), best_of(_by_playbook(candidates)))}
-    candidates = [*candidates, *autotuned(state, context, list(leaders.values()), state["baselines_ms"])]
+    candidates = [*candidates, *with_settings(state, context, list(leaders.values()), state["baselines_ms"])]
     playbook_best = state["playbook_best"] and best_of(_by_playbook(candidates)).id
     return cast(State, state | {"candidates": candidates, "playbook_best": playbook_best})
 
@@ -136,7 +136,7 @@ def verify(state: State, runtime: Runtime[Context]) -> Update:
             }
         )["verdict"]
         if verdict.accepted and verdict.speed and not verdict.generation:
-            paired = partial(speedup_over, submission, say=context.say)
+            paired = partial(paired_with, submission, say=context.say)
             speed = with_contenders(verdict.speed, state["baselines_ms"], paired)
             verdict = verdict.model_copy(update={"speed": speed})
     for gate in verdict.gates:

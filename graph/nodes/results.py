@@ -101,6 +101,8 @@ def _published(state: State, context: Context, is_first: bool) -> Update:
     shapes = [
         ShapeResult(
             **one.result.subject.model_dump(include=PLACE),
+            back_to_back_ms=one.result.back_to_back_ms,
+            peak_bytes=one.result.peak_bytes,
             patches=[patch.id for patch in one.patches],
             gate_seed=one.result.gate_seed,
             **one.result.model_dump(

@@ -20,10 +20,11 @@ from kernelopt.graph.policy.shapes import grows_into
 from kernelopt.graph.state import State, Update
 from kernelopt.graph.store.candidate_log import log_candidates
 from kernelopt.graph.store.folder import staging
+from kernelopt.records.gates import Speed
 from kernelopt.records.sizes import place_text
 from kernelopt.tools.baselines import EAGER
 from kernelopt.verification.speed.contenders import with_contenders
-from kernelopt.verification.speed.gate import speedup_over
+from kernelopt.verification.speed.gate import paired_with
 
 
 def slow_baselines(state: State, context: Context) -> Update:
@@ -85,14 +86,14 @@ def _paired(state: State, context: Context, rival: str | None = None) -> State:
     with staging(context.folder) as scratch:
         submission = finalists.submission_of(state, context, patches, scratch)
 
-        def paired(label: str) -> float | None:
+        def paired(label: str) -> Speed | None:
             context.say(f"Timing the bundle beside {label}")
-            return speedup_over(submission, label, context.say)
+            return paired_with(submission, label, context.say)
 
         if rival:
             others = {label: ratio for label, ratio in verdict.speed.speedup.items() if label != rival}
-            ratio = paired(rival) if rival in submission.rivals else None
-            speed = verdict.speed.model_copy(update={"speedup": others | ({rival: ratio} if ratio else {})})
+            pair = paired(rival) if rival in submission.rivals else None
+            speed = verdict.speed.model_copy(update={"speedup": others | (pair.speedup if pair else {})})
         else:
             speed = with_contenders(verdict.speed, state["baselines_ms"], paired, submission.baselines)
     return cast(State, state | {"verdicts": [*earlier, verdict.model_copy(update={"speed": speed})]})
@@ -128,7 +129,7 @@ def _with_best_step(state: State, context: Context) -> State:
 
 def _with_autotuning(state: State, context: Context) -> State:
     """A tuned candidate replaces the released one only if it passes the four gates, and is faster there."""
-    before, state = state, finalists.with_autotuned(state, context)
+    before, state = state, finalists.with_mode_settings(state, context)
     tuned = state["candidates"][len(before["candidates"]) :]
     present = released(state)
     same = [one.latency_ms for one in before["candidates"] if present and one.id == candidate_id(present)]

@@ -1,7 +1,8 @@
 """From the state at the end of a search to its result. Pure functions."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import TypeVar
 
 from kernelopt.graph.nodes.finalists import PLAYBOOK_RIVAL, kinds_in
 from kernelopt.graph.nodes.modes import standard_in
@@ -24,6 +25,7 @@ from kernelopt.records.subject import Subject
 from kernelopt.tools.baselines import DEFAULT, EAGER, standard_among, title
 from kernelopt.verification.speed.rule import OPTIMIZED
 
+T = TypeVar("T")
 # What tells the subjects of a run apart.
 PLACE = {"entry", "call", "sizes"}
 _DISTURBED, _SLOWED, _OUTRUN = 1.25, 1.15, 1.02
@@ -90,6 +92,8 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
             compile_best=times[best_mode] if best_mode else None,
             optimized=optimized_ms,
         ),
+        back_to_back_ms=_without_rivals(gained.back_to_back_ms, times) if gained else {},
+        peak_bytes=_without_rivals(gained.peak_bytes, times) if gained else {},
         measured_against=standard,
         speedup=gained.speedup[standard] if gained else 1.0,
         speedup_low=gained.speedup_low[standard] if gained else 1.0,
@@ -123,6 +127,10 @@ def result_of(state: State, subject: Subject, with_llm: bool) -> RunResult:
         tree=[TreeNode(**one.model_dump(include=set(TreeNode.model_fields))) for one in candidates],
         attempts=[_without_code(attempt) for attempt in state["attempts"]],
     )
+
+
+def _without_rivals(figures: Mapping[str, T], modes: Collection[str]) -> dict[str, T]:
+    return {label: figure for label, figure in figures.items() if label in (*modes, OPTIMIZED)}
 
 
 def over_shapes(first: RunResult, results: Sequence[RunResult]) -> RunResult:

@@ -52,6 +52,11 @@ def over_calls(whole: RunResult, results: Sequence[RunResult]) -> RunResult:
             compile_best=times[best] if best else None,
             optimized=after,
         ),
+        "back_to_back_ms": {
+            label: sum(one.subject.count * one.back_to_back_ms[label] for one in results)
+            for label in whole.back_to_back_ms
+            if all(label in one.back_to_back_ms for one in results)
+        },
         "baselines_ms": times,
         "measured_against": standard,
         "best_mode": best,
@@ -65,5 +70,5 @@ def over_calls(whole: RunResult, results: Sequence[RunResult]) -> RunResult:
         "notes": [*notes, *whole.notes],
     }
     # These hold for one call alone.
-    own: dict[str, object] = {"gain_by_kind": {}, "speedup_over_playbook": None} if len(results) > 1 else {}
-    return whole.model_copy(update=update | own)
+    own: dict[str, object] = {"gain_by_kind": {}, "speedup_over_playbook": None, "peak_bytes": {}}
+    return whole.model_copy(update=update | own if len(results) > 1 else update)

@@ -7,6 +7,7 @@ from kernelopt.batch.folder import Plan, Score
 from kernelopt.batch.problems import find_problems
 from kernelopt.batch.scores import speedups, summarize, unscored
 from kernelopt.configs.settings import Settings
+from kernelopt.records.gates import Speed
 from kernelopt.records.result import WRONG, Latencies
 from kernelopt.records.subject import Subject
 from kernelopt.tools.worker import JobFailed
@@ -30,6 +31,15 @@ def quick_win(problem, **more):
     return Score(result=won, modes=["eager", "default", "default+freezing"])
 
 
+def pair(ratio, mode="max-autotune"):
+    return Speed(
+        latency_ms={"optimized": 1, mode: ratio},
+        speedup={mode: ratio},
+        back_to_back_ms={"optimized": 2, mode: 3},
+        peak_bytes={"optimized": 31, mode: 40},
+    )
+
+
 def test_a_failed_problem_is_scored_at_the_default_time_against_each_baseline(problem):
     failed = Score(result=unscored(problem, "failed", "crashed"))
     result = late_baselines.with_baselines(failed, settings_for(problem, max_autotune=False)).result
@@ -48,8 +58,8 @@ def test_a_later_mode_that_comes_close_is_timed_beside_the_bundle(problem, monke
         late_baselines, "_timed_alone", lambda pool, subject, modes: {mode: alone[mode] for mode in modes}
     )
 
-    monkeypatch.setattr(late_baselines, "speedup_over", lambda _, mode, say: {"max-autotune": 2.5}[mode])
-    score = quick_win(problem)
+    monkeypatch.setattr(late_baselines, "paired_with", lambda _, mode, say: pair({"max-autotune": 2.5}[mode]))
+    score = quick_win(problem, back_to_back_ms={"optimized": 1, "default": 3}, peak_bytes={"optimized": 30})
     later = late_baselines.with_baselines(score, settings_for(problem))
     assert (later.result.best_mode, later.result.over.compile_best, later.result.speedup) == (
         "max-autotune",
@@ -57,15 +67,17 @@ def test_a_later_mode_that_comes_close_is_timed_beside_the_bundle(problem, monke
         4,
     )
     assert later.modes == [*score.modes, *alone]
+    bursts = later.result.over_back_to_back
+    assert (bursts.compile, bursts.compile_best, later.result.memory_ratio) == (3, 1.5, 0.75)
 
 
 @pytest.mark.parametrize(("first", "asked", "over_best"), [(2.8, 2, 2.05), (2.0, 1, 2.0)])
 def test_a_mode_that_is_slower_in_pairs_hides_no_other(problem, monkeypatch, first, asked, over_best):
     alone = {"max-autotune": 4.0, "max-autotune+freezing": 4.1}
-    paired = mock.Mock(side_effect=[first, 2.05])
+    paired = mock.Mock(side_effect=[pair(first), pair(2.05, "max-autotune+freezing")])
     monkeypatch.setattr(late_baselines.Pool, "call", lambda *_, **__: (0, True))
     monkeypatch.setattr(late_baselines, "_timed_alone", lambda *_: alone)
-    monkeypatch.setattr(late_baselines, "speedup_over", paired)
+    monkeypatch.setattr(late_baselines, "paired_with", paired)
     later = late_baselines.with_baselines(quick_win(problem), settings_for(problem))
     assert later.result.over.compile_best == pytest.approx(over_best)
     assert [call.args[1] for call in paired.call_args_list] == list(alone)[:asked]
@@ -97,7 +109,7 @@ def test_a_mode_that_fails_is_named_and_tried_again(problem, monkeypatch):
 def test_a_best_mode_that_could_not_be_paired_is_named(problem, monkeypatch, paired, noted):
     monkeypatch.setattr(late_baselines.Pool, "call", lambda *_, **__: (0, True))
     monkeypatch.setattr(late_baselines, "_timed_alone", lambda *_: {"max-autotune": 5.0})
-    monkeypatch.setattr(late_baselines, "speedup_over", lambda *_: paired)
+    monkeypatch.setattr(late_baselines, "paired_with", lambda *_: paired and pair(paired))
     later = late_baselines.with_baselines(quick_win(problem), settings_for(problem))
     assert later.result.over.compile_best == 2.5
     assert ("only alone" in notes_of(problem, later)) is noted
@@ -113,7 +125,7 @@ def test_times_from_two_cards_are_never_compared(problem, monkeypatch, ran_on, o
         lambda _, job, *__, **___: "H200" if job is late_baselines.card_here else (0, True),
     )
     monkeypatch.setattr(late_baselines, "_timed_alone", lambda *_: {"max-autotune": 5.0})
-    monkeypatch.setattr(late_baselines, "speedup_over", lambda *_: 2.5)
+    monkeypatch.setattr(late_baselines, "paired_with", lambda *_: pair(2.5))
     score = quick_win(problem, device=ran_on)
     later = late_baselines.with_baselines(score, settings_for(problem))
     if over_best:

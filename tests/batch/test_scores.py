@@ -7,12 +7,14 @@ import pytest
 
 from kernelopt.batch.folder import Plan
 from kernelopt.batch.problems import find_problems
-from kernelopt.batch.scores import score_run, scores_of, summarize
+from kernelopt.batch.scores import score_run, scores_of, summarize, table
+from kernelopt.cli.bench import describe
 from kernelopt.configs.settings import Settings
 from kernelopt.records.batch import BatchSummary
 from kernelopt.records.gates import GateResult
 from kernelopt.records.result import RunResult
 from kernelopt.records.subject import Subject
+from kernelopt.report import write_batch_report
 
 PUBLISHED = Path(__file__).parents[2] / "benchmarks" / "results" / "kernelbench" / "summary.json"
 
@@ -110,6 +112,30 @@ def test_a_mode_that_failed_in_a_run_is_named_in_the_summary(write_models):
     assert summarize(plan, {problem.slug: score_run(problem, run)}).notes[-1] == (
         "The best mode of 1 leaves out what could not be timed: default+freezing (error)."
     )
+
+
+def test_a_batch_has_means_for_calls_back_to_back_and_for_memory(write_models, tmp_path):
+    problems = find_problems(write_models("1_relu.py", "2_relu.py"))
+    same = RunResult(
+        status="unchanged",
+        device="cpu",
+        subject=Subject(model="m", device="cpu"),
+        latency_ms={"eager": 8, "compile": 8, "compile_best": 2},
+        best_mode="reduce-overhead",
+    )
+    figures = {
+        "back_to_back_ms": {"optimized": 1, "eager": 16, "default": 9, "reduce-overhead": 12},
+        "peak_bytes": {"optimized": 30, "default": 10, "reduce-overhead": 20},
+    }
+    runs = [same, same.model_copy(update={"status": "optimized", **figures})]
+    scores = {problem.slug: score_run(problem, run) for problem, run in zip(problems, runs, strict=True)}
+    summary = summarize(Plan(settings=Settings(), problems=problems, memory=""), scores)
+    bursts = summary.overall.geomean_back_to_back
+    assert (bursts.eager, bursts.compile, bursts.compile_best) == pytest.approx((4, 3, 1.5))
+    assert "back to back 4.00 3.00 1.50 Peak memory: 1.50×" in " ".join(describe(summary).split())
+    assert table(summary).splitlines()[2].endswith(",1,9,9,30,20")
+    page = write_batch_report(summary, tmp_path).read_text()
+    assert "9.00×" in page and "the best mode&#39;s peak memory" in page
 
 
 def test_the_summary_gives_the_mean_without_a_slowed_baseline(write_models):

@@ -84,7 +84,7 @@ def answering(monkeypatch, wrong=False):
         return {"verdict": Verdict(accepted=not wrong, gates=gates, speed=speed)}
 
     monkeypatch.setattr(finalists, "gates_graph", SimpleNamespace(invoke=invoke))
-    monkeypatch.setattr(finalists, "speedup_over", lambda *_, **__: None)
+    monkeypatch.setattr(finalists, "paired_with", lambda *_, **__: None)
     monkeypatch.setattr(release, "lead_over", lambda *_: Bounds(1.9, 2.0, 2.1))
     return seen
 

@@ -16,9 +16,9 @@ from kernelopt.configs.layers import resolve
 from kernelopt.errors import UncoveredCallError
 from kernelopt.graph.context import Context
 from kernelopt.graph.nodes import gate_seed
-from kernelopt.graph.nodes.autotuned import autotuned
 from kernelopt.graph.nodes.finalists import submission_of
 from kernelopt.graph.nodes.first_look import begin_run
+from kernelopt.graph.nodes.mode_settings import with_settings
 from kernelopt.graph.nodes.trial import Bench
 from kernelopt.graph.reverify import reverify
 from kernelopt.ir.aten import GraphIndex
@@ -286,10 +286,10 @@ def test_the_best_candidate_is_timed_with_autotuning_when_that_mode_would_beat_i
             "candidates": [best],
         }
         context.fit(state["capture"])
-        (child,) = autotuned(state, context, [best], {"default": 2e3, "max-autotune": 900})
+        (child,) = with_settings(state, context, [best], {"default": 2e3, "max-autotune": 900})
         *kept, tuning = child.patches
         context.settings = context.settings.model_copy(update={"keep_vendor_calls": True})
-        assert not autotuned(state, context, [best], {"default": 2e3, "max-autotune": 900})
+        assert not with_settings(state, context, [best], {"default": 2e3, "max-autotune": 900})
         assert gates.check_static(context.subject, tuning, None, state["capture"].machine).status == "passed"
     assert (child.parent, kept) == ("best", best.patches)
     assert '"max_autotune": True' in tuning.source

@@ -10,8 +10,8 @@ from kernelopt.configs.settings import SearchSettings, Settings, Switches
 from kernelopt.graph.build import graph
 from kernelopt.graph.context import terms_of
 from kernelopt.graph.nodes import search
-from kernelopt.graph.nodes.autotuned import is_promising
 from kernelopt.graph.nodes.finalists import _last_resort, first_finalists, next_finalists
+from kernelopt.graph.nodes.mode_settings import is_promising
 from kernelopt.graph.policy import meltdown
 from kernelopt.graph.policy.beam import beam, best_of, candidate_id, combinations, doubted, merged
 from kernelopt.graph.policy.outcome import disturbance, gain_by_kind, slowed_baseline
@@ -323,7 +323,10 @@ def test_a_mode_timed_alone_is_paired_before_it_can_be_the_best(own_ms, ratio, a
     alone = {"eager": 0.1, "default": 3.4, "reduce-overhead": 0.58, "reduce-overhead+freezing": 0.5}
     ratios = {"optimized": 1.0, "default": 9.0, "reduce-overhead+freezing": 1.1}
     speed, seen = Speed(latency_ms={label: own_ms * each for label, each in ratios.items()}), []
-    found = with_contenders(speed, alone, lambda mode: seen.append(mode) or ratio)
+    pair = ratio and Speed(
+        latency_ms={"optimized": 2.0, "reduce-overhead": 2 * ratio}, speedup={"reduce-overhead": ratio}
+    )
+    found = with_contenders(speed, alone, lambda mode: seen.append(mode) or pair)
     assert seen == asked
     assert found.latency_ms.get("reduce-overhead") == expected_ms
     assert found.latency_ms.items() >= speed.latency_ms.items()

@@ -73,8 +73,16 @@ def world(monkeypatch, tmp_path, capsys):
         times = {"default": 10.0, "default+freezing": 9.0}
         ratios = {mode: ms / own_ms for mode, ms in times.items()}
         speed = Speed(latency_ms={"optimized": own_ms, **times}, speedup=ratios, speedup_low=ratios)
+        speed = speed.model_copy(
+            update={"back_to_back_ms": {"optimized": 3.0, "default": 9.0, "dispatch": 5.0}}
+        )
         found = [GateResult.of(index, "passed" if passes else "failed", "") for index in GATE_NAMES]
         return {"verdict": Verdict(accepted=passes, gates=found, speed=speed if passes else None)}
+
+    def paired_with(_, mode, say):
+        world.paired.append(mode)
+        times = {"optimized": 2.0, mode: 3.0}
+        return Speed(latency_ms=times, speedup={mode: 1.5}, back_to_back_ms=times | {mode: 2.4})
 
     def autotuned(state, context, parents, modes_ms):
         return [TUNED] if world.tuned and SLOW[0] in modes_ms else []
@@ -96,9 +104,9 @@ def world(monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(Pool, "warm", lambda _: None)
     monkeypatch.setattr(Context, "baseline", baseline)
     monkeypatch.setattr(finalists, "gates_graph", SimpleNamespace(invoke=gates))
-    monkeypatch.setattr(finalists, "autotuned", autotuned)
+    monkeypatch.setattr(finalists, "with_settings", autotuned)
     for module in (finalists, slow_baselines):
-        monkeypatch.setattr(module, "speedup_over", lambda _, mode, say: world.paired.append(mode) or 1.5)
+        monkeypatch.setattr(module, "paired_with", paired_with)
     world.run = run
     return world
 
@@ -138,6 +146,7 @@ def test_a_run_that_is_cut_short_keeps_its_result_and_resumes(world, monkeypatch
         6,
         [],
     )
+    assert final["back_to_back_ms"] == pytest.approx({"optimized": 3, "default": 9, SLOW[1]: 3.6})
     assert "Not yet compared with" not in (world.out / "report.html").read_text()
     assert (world.run(resume=True), world.asked, world.paired) == (final, SLOW, SLOW[1:])
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from kernelopt.cli.main import main
+from kernelopt.cli.summary import summary
 from kernelopt.report import write_batch_report, write_run_report
 from kernelopt.report.page import figure
 from kernelopt.report.roofline import roofline
@@ -24,6 +25,26 @@ from kernelopt.report.run import SHOWN_BLOCKS, bars_after, bars_before, headline
 )
 def test_the_headline_compares_with_the_fastest_baseline(run_result, changes, text):
     assert text in headline(run_result(**changes)).text
+
+
+def test_calls_back_to_back_and_peak_memory_stand_beside_single_calls(run_result, tmp_path):
+    result = run_result(
+        latency_ms={"eager": 4, "compile": 2, "compile_best": 1.5, "optimized": 1},
+        baselines_ms={"eager": 4, "default": 2, "reduce-overhead": 1.5, "default+freezing": 1.6},
+        back_to_back_ms={"optimized": 0.8, "default": 1.8, "reduce-overhead": 1.2, "default+freezing": 0.72},
+        peak_bytes={"optimized": 300 << 20, "eager": 100 << 20, "reduce-overhead": 2000 << 20},
+    )
+    lines = [" ".join(line.split()) for line in summary(result).splitlines()]
+    at = lines.index("one call back to back peak memory")
+    assert lines[at + 1 : at + 6] == [
+        "eager 4.000 ms 4.00x 100 MiB",
+        "torch.compile 2.000 ms 2.00x 1.800 ms 2.25x",
+        "its best mode, reduce-overhead 1.500 ms 1.50x 1.200 ms 1.50x 2,000 MiB",
+        "best back to back, default+freezing 1.600 ms 1.60x 0.720 ms 0.90x",
+        "KernelOPT 1.000 ms 0.800 ms 300 MiB",
+    ]
+    page = write_run_report(result, tmp_path).read_text()
+    assert all(text in page for text in ("0.90×", figure(0.72, "ms"), figure(2000, "MiB")))
 
 
 def test_figures_keep_three_digits():

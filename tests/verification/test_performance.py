@@ -14,7 +14,7 @@ from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.tools.workload import build, build_class, running
 from kernelopt.verification.speed import late_check
-from kernelopt.verification.speed.gate import gate_performance, speedup_over
+from kernelopt.verification.speed.gate import gate_performance, paired_with
 from kernelopt.verification.speed.timed_calls import in_turn, input_sets
 
 REFERENCE = """
@@ -87,7 +87,8 @@ def judged(gate_pool, subject, bundle_of):
 def test_a_real_gain_passes_beside_its_rivals(judged, bundle_of):
     gate, speed = judged(f"return {FAST}", rivals={"broken": bundle_of("raise ValueError('no')")[0]})
     assert (gate.status, gate.plain) == ("passed", "passed"), gate.reason
-    assert set(speed.latency_ms) == {"optimized", "eager", "default"}
+    assert set(speed.latency_ms) == set(speed.back_to_back_ms) == {"optimized", "eager", "default"}
+    assert speed.back_to_back_ms["default"] > 2 * speed.back_to_back_ms["optimized"]
     assert gate.figures["speedup_low"] == speed.speedup_low["default"] <= speed.speedup["default"]
     assert any("broken could not be timed" in note for note in gate.notes)
 
@@ -96,9 +97,9 @@ def test_a_bundle_is_paired_with_one_more_mode_only_if_its_patches_run(gate_pool
     said = []
 
     def over_default(*patch):
-        return speedup_over(Submission(subject=subject, bundle=bundle_of(*patch)[0]), "default", said.append)
+        return paired_with(Submission(subject=subject, bundle=bundle_of(*patch)[0]), "default", said.append)
 
-    assert over_default(f"return {FAST}") > 2
+    assert over_default(f"return {FAST}").speedup["default"] > 2
     assert over_default(f"return {FAST}", "0" * 16) is None
     [reason] = said
     assert reason.startswith(
@@ -128,6 +129,7 @@ results = dict()"""
     assert gate.status == "failed", gate.reason
     assert any("new values" in note for note in gate.notes)
     assert speed.speedup["default"] < 1 and speed.speedup["eager"] < 1
+    assert speed.back_to_back_ms["default"] < speed.back_to_back_ms["optimized"]
 
 
 def test_a_patch_that_did_not_run_is_named(gate_pool, subject, bundle_of):
@@ -184,6 +186,15 @@ def test_state_that_the_timed_calls_moved_is_put_back(gate_pool, tmp_path, devic
         model(*built.args)
         evidence = late_check.collect(submission, built, model, start, tmp_path)
     assert late_check.judge(submission, evidence, tmp_path) is None
+
+
+@pytest.mark.gpu
+def test_each_side_is_weighed_as_if_it_were_alone_and_a_cuda_graphs_pool_counts(judged):
+    _, speed = judged(f"return {FAST}", baselines=["reduce-overhead"])
+    # In matrices: two inputs, their product, and a CUDA graph's copies of the inputs.
+    matrices = {label: peak / (4 * 4096**2) for label, peak in speed.peak_bytes.items()}
+    for label, least in {"optimized": 2, "eager": 3, "default": 3, "reduce-overhead": 5}.items():
+        assert least <= matrices[label] < least + 1.2, matrices
 
 
 @pytest.mark.gpu

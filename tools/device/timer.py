@@ -34,6 +34,8 @@ BRIEF_KERNEL_US = 400.0
 SHORT_CALL_MS, LONG_CALL_MS = 0.15, 4.0
 # The fewest that give a median a 95% interval, and one more.
 MIN_ROUNDS = 7
+# A run of calls back to back lasts about this long, so that filling the GPU's queue is a small part of it.
+BURST_MS, BURSTS = 20.0, 5
 # Beside another process's work, a launch waits for a time slice of about 2 ms.
 IDLE_LAUNCH_MS, IDLE_LAUNCHES, LONGEST_SETTLING_S = 0.4, 3, 2.0
 _COMPILER_RANGE = re.compile("Torch-Compiled Region|TorchDynamo|Pregraph|AOTDispatcher")
@@ -172,6 +174,28 @@ def paired(
     """Milliseconds per call, with one value for each round of `interleaved`."""
     samples = interleaved(calls, device, rounds=rounds, budget_s=budget_s)
     return {label: [sample.ms for sample in samples if sample.label == label] for label in calls}
+
+
+@with_frame_room
+def back_to_back(calls: Mapping[str, Call], device: Device) -> dict[str, list[float]]:
+    """Milliseconds per warm call when the device is waited for only after several, with one value a round."""
+    synchronize = synchronizer(device)
+
+    def burst_ms(call: Call, count: int) -> float:
+        synchronize()
+        start = perf_counter()
+        for _ in range(count):
+            call()
+        synchronize()
+        return max(1e-4, (perf_counter() - start) * 1e3 / count)
+
+    times: dict[str, list[float]] = {label: [] for label in calls}
+    with alone(hush=_on_gpu(device)):
+        counts = {label: max(2, round(BURST_MS / burst_ms(call, 2))) for label, call in calls.items()}
+        for _ in range(BURSTS):
+            for label in random.Random().sample(list(calls), len(calls)):
+                times[label].append(burst_ms(calls[label], counts[label]))
+    return times
 
 
 def _events_us(calls: Sequence[Call]) -> list[float]:

@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from kernelopt.runtime.bundle import read_bundle
 from kernelopt.runtime.loader import applied, load
 from kernelopt.tools.baselines import DEFAULT, EAGER, Recompiles, baseline, warm_up, with_room
 from kernelopt.tools.device import gpu_lock, timer
+from kernelopt.tools.device.peak_memory import held_bytes, peak_bytes
 from kernelopt.tools.workload import Built, build, running
 from kernelopt.verification.cases.trials import Evidence
 from kernelopt.verification.harness.candidate import loaded
@@ -22,17 +23,14 @@ from kernelopt.verification.harness.tamper import Seal
 from kernelopt.verification.speed import late_check
 from kernelopt.verification.speed.result_cache import cached_ms
 from kernelopt.verification.speed.rule import OPTIMIZED
-from kernelopt.verification.speed.timed_calls import (
-    CompileWatch,
-    Inputs,
-    in_turn,
-    input_sets,
-    timed_calls,
-)
+from kernelopt.verification.speed.timed_calls import CompileWatch, Inputs, in_turn, input_sets, timed_calls
 
 
 class Captured(Record):
     samples: list[timer.Sample] = []
+    # By label: milliseconds per call in each round of calls back to back, and the peak of GPU memory.
+    bursts: dict[str, list[float]] = {}
+    peak_bytes: dict[str, int] = {}
     # What each call of the submission saved by meeting values that it had seen.
     cached_ms: float = 0.0
     # Ids of the bundle's patches that did not run.
@@ -68,48 +66,76 @@ def _triton_share(built: Built, model: Any) -> float | None:
     return own / total if total else None
 
 
-def _others(
-    submission: Submission, built: Built, labels: Sequence[str], sets: Sequence[Inputs], standard: str
-) -> tuple[dict[str, timer.Call], dict[str, str]]:
-    calls, untimed = {}, {}
+class _Sides:
+    """The calls to be timed, each warmed up when it is entered."""
+
+    def __init__(self, built: Built, device: str, weighed: bool) -> None:
+        self._built, self._weighed = built, weighed and device == "cuda"
+        self._model_bytes = held_bytes() if self._weighed else 0
+        given = built.args, built.kwargs
+        self._sets: Sequence[Inputs] = [given] if built.rewind else input_sets(*given, device)
+        self.calls: dict[str, timer.Call] = {}
+        self.peak_bytes: dict[str, int] = {}
+
+    def enter(self, label: str, model: Callable[..., Any]) -> None:
+        built, call = self._built, in_turn(model, self._sets)
+        others_bytes = held_bytes() - self._model_bytes if self._weighed else 0
+        if label == EAGER:
+            built.call(model)
+        else:
+            warm_up(call, built.rewind)
+        if self._weighed:
+            if built.rewind:
+                built.rewind()
+            self.peak_bytes[label] = peak_bytes(call) - others_bytes
+        self.calls[label] = call
+
+
+def _enter_others(
+    sides: _Sides, submission: Submission, built: Built, labels: Sequence[str], standard: str
+) -> dict[str, str]:
+    """Returns why each of those that it left out can't be timed."""
+    untimed = {}
     # Baselines first: they are compiled before any candidate code is in the process.
     for label in sorted(labels, key=lambda label: label in submission.rivals):
         try:
             rival = submission.rivals.get(label)
-            call = in_turn(
-                load(built.model, rival, strict=True) if rival else baseline(built.model, label), sets
+            sides.enter(
+                label, load(built.model, rival, strict=True) if rival else baseline(built.model, label)
             )
-            if label == EAGER:
-                built.call(built.model)
-            else:
-                warm_up(call, built.rewind)
-            calls[label] = call
         except Exception as error:
             if label == standard or gpu_lock.is_full(error):
                 raise
             untimed[label] = f"{type(error).__name__}: {error!s:.200}"
-    return calls, untimed
+    return untimed
 
 
 def capture(
-    submission: Submission, labels: list[str], folder: Path | None, standard: str = DEFAULT
+    submission: Submission,
+    labels: list[str],
+    folder: Path | None,
+    standard: str = DEFAULT,
+    full: bool = False,
 ) -> Captured:
-    """A job. With a folder, it also leaves outputs there that were computed after the timing."""
+    """A job. With a folder, it also leaves outputs there that were computed after the timing.
+
+    `full` adds what is reported and decides nothing: calls back to back, and peak memory.
+    """
     device = submission.subject.device
     with running(submission.subject), with_room():
         built = build(submission.subject)
-        sets = [(built.args, built.kwargs)] if built.rewind else input_sets(built.args, built.kwargs, device)
+        # Weighing frees cuBLAS's workspaces, which a `ModelNew`'s own CUDA graph may still use.
+        sides = _Sides(built, device, weighed=full and submission.bundle is not None)
         seal, start = Seal(), late_check.Start(built.model)
         try:
-            calls, untimed = _others(submission, built, labels, sets, standard)
+            untimed = _enter_others(sides, submission, built, labels, standard)
         except Recompiles:
             return Captured(recompiled=[standard])
         with loaded(submission, built) as model:
             if submission.candidate_file and isinstance(model, nn.Module):
                 start.add_twin(model)
-            calls[OPTIMIZED] = in_turn(model, sets)
             try:
-                warm_up(calls[OPTIMIZED], built.rewind)
+                sides.enter(OPTIMIZED, model)
             except Recompiles:
                 return Captured(recompiled=[OPTIMIZED])
             except UncoveredCallError:
@@ -120,11 +146,20 @@ def capture(
             if tampered := seal.broken():
                 return Captured(tampered=tampered)
             watch = CompileWatch()
-            samples = timed_calls(calls, device, watch, built.rewind)
+            samples = timed_calls(sides.calls, device, watch, built.rewind)
             # A model that compiles a part of itself is still what its users run.
             recompiled = sorted(watch.compiled() - {EAGER})
+            if built.rewind or not full:
+                bursts = {}
+            elif device == "cuda":
+                bursts = timer.back_to_back(sides.calls, device)
+            else:
+                # A call on the CPU has ended when it returns, so there is nothing else to time.
+                bursts = {label: [one.ms for one in samples if one.label == label] for label in sides.calls}
             return Captured(
                 samples=samples,
+                bursts=bursts,
+                peak_bytes=sides.peak_bytes,
                 cached_ms=cached_ms(model, baseline(built.model, standard), built, device) if folder else 0.0,
                 idle_patches=_idle_patches(submission, model),
                 untimed=untimed,

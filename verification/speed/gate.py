@@ -6,15 +6,15 @@ The standard is default torch.compile, or where that is wrong or keeps recompili
 import math
 import statistics
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from kernelopt.configs.settings import GateSettings
 from kernelopt.records.gates import GateResult, Speed, Submission
-from kernelopt.tools.baselines import DEFAULT, EAGER, title
+from kernelopt.tools.baselines import DEFAULT, EAGER, replays, title
 from kernelopt.tools.device.intervals import Bounds
 from kernelopt.tools.worker import JobFailed, Pool, current_pool
 from kernelopt.tools.worker.ledger import capacity_bytes
@@ -60,7 +60,7 @@ class _Captures:
     notes: list[str]
     standard: str = DEFAULT
 
-    def one(self, labels: list[str], folder: Path | None = None) -> tuple[Captured, Timed]:
+    def one(self, labels: list[str], folder: Path | None = None, full: bool = True) -> tuple[Captured, Timed]:
         marks: list[float] = []
         # The check after the timing, and each further mode or bundle, may hold its own inputs and outputs.
         peaks = 1 + bool(folder) + len(set(labels) - {EAGER, self.standard})
@@ -70,6 +70,7 @@ class _Captures:
             labels,
             folder,
             self.standard,
+            full,
             fresh=True,
             marks=marks,
             peaks=max(peaks, 1.5),
@@ -86,7 +87,12 @@ class _Captures:
             raise _Rejected(f"{len(idle)} of the bundle's patches did not run while it was timed", idle)
         untimed = captured.untimed | dict.fromkeys(captured.recompiled, "it recompiles")
         self.notes += [f"{label} could not be timed: {why}" for label, why in untimed.items()]
-        return captured, cross_checked(captured.samples, marks).without(captured.recompiled)
+        timed = cross_checked(captured.samples, marks).without(captured.recompiled)
+        return captured, replace(timed, bursts=captured.bursts, peak_bytes=captured.peak_bytes)
+
+    def again(self, label: str) -> Timed:
+        """A further capture, for a narrow gain."""
+        return self.one([label], full=False)[1]
 
     def beside(self, labels: list[str]) -> list[Timed]:
         """Labels that decide nothing, so their failure is a note. What runs out of memory is tried alone."""
@@ -117,24 +123,34 @@ def _groups(submission: Submission, pool: Pool, standard: str) -> list[list[str]
     if pool.subject_bytes > capacity_bytes() / 16:
         return [eager, *([label] for label in rest)]
     # Spread over the workers that can be spared, since tracing takes far longer than timing.
-    spread = max(1, pool.size // 2) if submission.subject.device == "cuda" else 1
-    size = min(RIVALS_PER_CAPTURE, math.ceil((len(rest) + 1) / spread))
-    groups = [[standard, *rest][at : at + size] for at in range(0, len(rest) + 1, size)]
+    # The modes that replay would share one pool of memory in a process, so each gets a capture of its own.
+    spread = max(pool.size // 2, sum(map(replays, rest))) if submission.subject.device == "cuda" else 1
+    labels = [standard, *sorted(rest, key=replays)]
+    count = min(len(labels), max(spread, math.ceil(len(labels) / RIVALS_PER_CAPTURE)))
+    groups = [labels[at::count] for at in range(count)]
     return [[*eager, *groups[0][1:]], *groups[1:]]
 
 
 def _speed(
-    standard: str, bounds: Bounds, captures: list[Timed], beside: list[Timed], share: float | None
+    captures: list[Timed], beside: Sequence[Timed], bounded: Mapping[str, Bounds], share: float | None = None
 ) -> Speed:
     """Every ratio is a paired one, so the other latencies follow from the submission's."""
     own = statistics.median(statistics.median(timed.ms[OPTIMIZED]) for timed in captures)
     labels = {label: timed for timed in [captures[0], *beside] for label in timed.ms if label != OPTIMIZED}
-    ratios = {label: timed.speedup_over(label) for label, timed in labels.items()} | {standard: bounds}
+    ratios = {label: timed.speedup_over(label) for label, timed in labels.items()} | dict(bounded)
+    labels[OPTIMIZED] = captures[0]
+    own_bursts = captures[0].bursts.get(OPTIMIZED)
     return Speed(
         latency_ms={OPTIMIZED: own} | {label: own * ratio.middle for label, ratio in ratios.items()},
         speedup={label: ratio.middle for label, ratio in ratios.items()},
         speedup_low={label: ratio.low for label, ratio in ratios.items()},
         triton_share=share,
+        back_to_back_ms={
+            label: statistics.median(own_bursts) * timed.back_to_back_over(label)
+            for label, timed in labels.items()
+            if own_bursts
+        },
+        peak_bytes={label: timed.peak_bytes[label] for label, timed in labels.items() if timed.peak_bytes},
     )
 
 
@@ -155,7 +171,7 @@ def _measure(runner: _Captures, settings: GateSettings, folder: Path) -> Perform
         bounds, captures = bounded_speedup(
             first.charged(cached_ms),
             lambda count: [
-                timed.charged(cached_ms) for _, timed in threads.map(runner.one, [[standard]] * count)
+                timed.charged(cached_ms) for timed in threads.map(runner.again, [standard] * count)
             ],
             settings.min_speedup,
             device,
@@ -164,7 +180,7 @@ def _measure(runner: _Captures, settings: GateSettings, folder: Path) -> Perform
         beside = [timed.charged(cached_ms) for group in (beside, *others) for timed in group]
     if cached_ms:
         notes.append(f"It takes {cached_ms:.3g} ms longer on new values than on repeated ones, which counts.")
-    speed = _speed(standard, bounds, captures, beside, captured.triton_share)
+    speed = _speed(captures, beside, {standard: bounds}, captured.triton_share)
     figures = {"speedup": bounds.middle, "speedup_low": bounds.low, "captures": len(captures)}
     if first.hidden_ms > 0.1 * speed.latency_ms[OPTIMIZED]:
         notes.append(
@@ -216,9 +232,9 @@ def _reason(failure: Exception) -> str:
     return str(failure)
 
 
-def speedup_over(
+def paired_with(
     submission: Submission, mode: str, say: Callable[[str], None] = lambda _: None
-) -> float | None:
+) -> Speed | None:
     """Of a bundle that has passed the gates, paired with one more mode. Or None, and `say` is told why."""
     pool = current_pool()
     try:
@@ -228,7 +244,7 @@ def speedup_over(
         why = _reason(failure)
     else:
         if mode in timed.ms:
-            return timed.charged(max(0.0, captured.cached_ms)).speedup_over(mode).middle
+            return _speed([timed.charged(max(0.0, captured.cached_ms))], [], {})
         why = captured.untimed.get(mode, "it recompiles")
     say(f"{mode} could not be timed beside the bundle: {why:.200}")
     return None
@@ -241,7 +257,7 @@ def lead_over(
     runner = _Captures(current_pool(), submission, [])
 
     def captures(count: int) -> list[Timed]:
-        found = [runner.one([rival])[1] for _ in range(count)]
+        found = [runner.again(rival) for _ in range(count)]
         if not all(rival in timed.ms for timed in found):
             raise _Rejected(" ".join(runner.notes))
         return found

@@ -6,13 +6,13 @@ captures can still differ steadily, by where their memory lies, so a narrow gain
 
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from kernelopt.records.result import OPTIMIZED as OPTIMIZED
 from kernelopt.tools.baselines import DEFAULT
 from kernelopt.tools.device.intervals import Bounds, geomean_bounds, median_bounds
 from kernelopt.tools.device.timer import Sample
 
-OPTIMIZED = "optimized"
 # A bound this far above the bar is more than two captures differ by.
 WIDE_MARGIN = 1.05
 # Noise alone shows an excess in at most 1 timing in 40, and so in three running at most once in 64,000.
@@ -32,18 +32,30 @@ class Timed:
     ms: dict[str, list[float]]
     # What the worker's clock missed of each of the submission's calls. It is included above.
     hidden_ms: float = 0.0
+    # The same for calls back to back, and each label's peak of GPU memory, where those were measured.
+    bursts: dict[str, list[float]] = field(default_factory=dict)
+    peak_bytes: dict[str, int] = field(default_factory=dict)
 
     def speedup_over(self, label: str) -> Bounds:
-        return median_bounds(
-            [other / own for other, own in zip(self.ms[label], self.ms[OPTIMIZED], strict=True)]
-        )
+        return _ratio(self.ms, label)
+
+    def back_to_back_over(self, label: str) -> float:
+        return _ratio(self.bursts, label).middle
 
     def without(self, labels: Sequence[str]) -> "Timed":
-        return Timed({label: ms for label, ms in self.ms.items() if label not in labels}, self.hidden_ms)
+        return replace(self, ms={label: ms for label, ms in self.ms.items() if label not in labels})
 
     def charged(self, extra_ms: float) -> "Timed":
         """With this much added to each of the submission's calls."""
-        return Timed(self.ms | {OPTIMIZED: [ms + extra_ms for ms in self.ms[OPTIMIZED]]}, self.hidden_ms)
+        ms, bursts = (
+            {label: [each + extra_ms * (label == OPTIMIZED) for each in times[label]] for label in times}
+            for times in (self.ms, self.bursts)
+        )
+        return replace(self, ms=ms, bursts=bursts)
+
+
+def _ratio(ms: dict[str, list[float]], label: str) -> Bounds:
+    return median_bounds([other / own for other, own in zip(ms[label], ms[OPTIMIZED], strict=True)])
 
 
 def confirmed_excess_ms(timed: Callable[[], tuple[Sequence[float], Sequence[float]]]) -> float:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from kernelopt.batch.folder import Score
-from kernelopt.batch.scores import speedups
+from kernelopt.batch.scores import speedups, with_further_figures
 from kernelopt.configs.settings import Settings
 from kernelopt.records.gates import Speed, Submission
 from kernelopt.records.subject import Subject
@@ -17,7 +17,7 @@ from kernelopt.tools.worker.ledger import is_large
 from kernelopt.tools.workload import readable, subject_of
 from kernelopt.verification.speed.baseline_check import Examiner
 from kernelopt.verification.speed.contenders import CLOSE, with_contenders
-from kernelopt.verification.speed.gate import speedup_over
+from kernelopt.verification.speed.gate import paired_with
 from kernelopt.verification.speed.rule import OPTIMIZED
 
 
@@ -90,13 +90,18 @@ def with_baselines(score: Score, settings: Settings) -> Score:
         if new and result.status == "optimized" and known.optimized:
             fastest = min(new, key=new.__getitem__)
             paired = with_contenders(
-                Speed(latency_ms={OPTIMIZED: known.optimized} | best),
+                Speed(
+                    latency_ms={OPTIMIZED: known.optimized} | best,
+                    back_to_back_ms=result.back_to_back_ms,
+                    peak_bytes=result.peak_bytes,
+                ),
                 best | new,
-                lambda mode: speedup_over(Submission(subject=subject, bundle=str(bundle)), mode, _say),
+                lambda mode: paired_with(Submission(subject=subject, bundle=str(bundle)), mode, _say),
                 close=[fastest] if new[fastest] < CLOSE * min(best.values()) else [],
-            ).latency_ms
-            unpaired |= new.keys() - paired.keys()
-            new = {mode: paired.get(mode, ms) for mode, ms in new.items()}
+            )
+            unpaired |= new.keys() - paired.latency_ms.keys()
+            new = {mode: paired.latency_ms.get(mode, ms) for mode, ms in new.items()}
+            result = with_further_figures(result, paired.back_to_back_ms, paired.peak_bytes)
         best |= new
     _log("Compared, in ms", best)
     best_mode = min(best, key=best.__getitem__)

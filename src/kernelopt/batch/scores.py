@@ -11,7 +11,7 @@ from kernelopt.batch.folder import Plan, Score
 from kernelopt.batch.problems import Problem
 from kernelopt.records.batch import BatchSummary, ProblemResult, ProblemStatus, Scores, Speedups
 from kernelopt.records.patch import PATCH_KINDS
-from kernelopt.records.result import Latencies, RunResult
+from kernelopt.records.result import OPTIMIZED, Latencies, RunResult
 from kernelopt.records.search import Usage
 from kernelopt.records.text import one_line
 
@@ -42,6 +42,20 @@ def speedups(speedup: float, latency: Latencies) -> Speedups:
     )
 
 
+def with_further_figures(
+    result: ProblemResult, bursts: dict[str, float], peaks: dict[str, int]
+) -> ProblemResult:
+    """With its times back to back, in which the best mode may be another, and its peaks of memory."""
+    standard, over = bursts.get(result.measured_against), None
+    if standard:
+        best = min((ms for mode, ms in bursts.items() if mode not in ("eager", OPTIMIZED)), default=None)
+        times = Latencies(eager=bursts.get("eager"), compile=standard, compile_best=best)
+        over = speedups(standard / bursts[OPTIMIZED], times)
+    return result.model_copy(
+        update={"back_to_back_ms": bursts, "peak_bytes": peaks, "over_back_to_back": over}
+    )
+
+
 def score_run(problem: Problem, run: RunResult) -> Score:
     won = run.status == "optimized"
     speedup = run.speedup if won else 1.0
@@ -61,7 +75,7 @@ def score_run(problem: Problem, run: RunResult) -> Score:
     fields |= {name: getattr(run, name) for name in (*copied, "measured_against")}
     result = unscored(problem, run.status, run.error).model_copy(update=fields)
     return Score(
-        result=result,
+        result=with_further_figures(result, run.back_to_back_ms, run.peak_bytes) if won else result,
         versions=run.versions,
         modes=list(run.baselines_ms),
         failed_modes=run.failed_modes | dict.fromkeys(run.missing_modes, "the time budget ran out"),
@@ -69,10 +83,10 @@ def score_run(problem: Problem, run: RunResult) -> Score:
     )
 
 
-def _geomeans(results: Sequence[ProblemResult]) -> Speedups:
-    names = Speedups.model_fields if results else ()
+def _geomeans(overs: Sequence[Speedups]) -> Speedups:
+    names = Speedups.model_fields if overs else ()
     return Speedups(
-        **{name: statistics.geometric_mean(getattr(each.over, name) for each in results) for name in names}
+        **{name: statistics.geometric_mean(getattr(each, name) for each in overs) for name in names}
     )
 
 
@@ -82,12 +96,16 @@ def scores_of(results: Sequence[ProblemResult]) -> Scores:
     meaningful = [result for result in ended if not result.proves_nothing]
     split = [result for result in ended if not result.unsplit]
     kinds = dict.fromkeys(kind for result in split for kind in result.gain_by_kind)
+    bursts = [result.over_back_to_back or result.over for result in ended]
+    memory = [result.memory_ratio for result in ended if result.memory_ratio]
     return Scores(
         count=len(ended),
         optimized=len(won),
         failed=sum(result.status == "failed" for result in ended),
-        geomean=_geomeans(ended),
-        geomean_meaningful=_geomeans(meaningful) if meaningful else None,
+        geomean=_geomeans([result.over for result in ended]),
+        geomean_meaningful=_geomeans([result.over for result in meaningful]) if meaningful else None,
+        geomean_back_to_back=_geomeans(bursts) if any(result.over_back_to_back for result in ended) else None,
+        memory_ratio=statistics.geometric_mean(memory) if memory else None,
         fast_p={f"{p:g}": sum(result.speedup > p for result in won) / len(ended) for p in FAST_P if ended},
         gain_by_kind={
             kind: statistics.geometric_mean(result.gain_by_kind.get(kind, 1.0) for result in split)
@@ -201,7 +219,7 @@ def _cell(value: object) -> object:
 
 
 def _row(result: ProblemResult) -> dict[str, object]:
-    ended = result.status != "pending"
+    ended, bursts = result.status != "pending", result.over_back_to_back
     ratios = {
         "speedup": result.speedup,
         "speedup_low": result.speedup_low,
@@ -227,6 +245,11 @@ def _row(result: ProblemResult) -> dict[str, object]:
         **result.usage.model_dump(include={"input_tokens", "output_tokens", "cost_usd"}),
         "seconds": result.seconds,
         "error": result.error,
+        "back_to_back_ms": result.back_to_back_ms.get(OPTIMIZED),
+        "back_to_back_over_default": bursts and bursts.compile,
+        "back_to_back_over_best_mode": bursts and bursts.compile_best,
+        "peak_bytes": result.peak_bytes.get(OPTIMIZED),
+        "best_mode_peak_bytes": result.peak_bytes.get(result.best_mode or ""),
     }
 
 

@@ -88,9 +88,12 @@ def _open(arguments: argparse.Namespace) -> tuple["BatchFolder", "Plan", dict[st
 
 
 def _line(result: "ProblemResult") -> str:
-    ratios = (
-        f"{result.speedup:6.2f}× default {result.over.compile_best:6.2f}× best mode {result.seconds:5.0f} s"
-    )
+    ratios = f"{result.speedup:6.2f}× default {result.over.compile_best:6.2f}× best mode "
+    if bursts := result.over_back_to_back:
+        ratios += f"{bursts.compile_best:6.2f}× back to back "
+    if memory := result.memory_ratio:
+        ratios += f"{memory:5.2f}× its memory "
+    ratios += f"{result.seconds:5.0f} s"
     detail = f"{result.error:.300}" if result.error else ", ".join(result.families)
     name = f"{result.label} {result.name if result.name != result.id else ''}"
     return f"{one_line(name):<36.36} {result.status:<9} {'' if result.error else ratios}  {one_line(detail)}"
@@ -141,6 +144,12 @@ def describe(summary: "BatchSummary") -> str:
         *(_row(f"level {level}", scores) for level, scores in summary.levels.items() if scores.count),
         _row("all", overall),
     ]
+    if bursts := overall.geomean_back_to_back:
+        lines.append(
+            f"{'back to back':<35}{bursts.eager:8.2f}{bursts.compile:9.2f}{bursts.compile_best:11.2f}"
+        )
+    if overall.memory_ratio:
+        lines.append(f"Peak memory: {overall.memory_ratio:.2f}× the best mode's")
     if overall.gain_by_kind:
         lines.append(
             "Gain by patch kind: " + ", ".join(f"{k} {v:.2f}×" for k, v in overall.gain_by_kind.items())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernelopt.records.gates import GateResult
 from kernelopt.records.generation import Generation, Pace
-from kernelopt.records.result import WRONG, RunResult, mode_name
+from kernelopt.records.result import OPTIMIZED, WRONG, RunResult, ShapeResult, mode_name
 from kernelopt.records.subject import Subject
 
 
@@ -55,23 +55,40 @@ def _generation(measured: Generation) -> list[str]:
 
 def _timings(result: RunResult) -> list[str]:
     times = result.latency_ms
+    standard, best = result.measured_against, result.best_mode or ""
     rows = [
-        ("eager", times.eager),
-        (_standard(result.measured_against), times.compile),
-        (f"its best mode, {result.best_mode}", times.compile_best),
+        ("eager", "eager", times.eager),
+        (_standard(standard), standard, times.compile),
+        (f"its best mode, {best}", best, times.compile_best),
+    ]
+    listed = [mode for _, mode, _ in rows]
+    rows += [
+        (f"best back to back, {mode}", mode, ms) for mode, ms in result.compared.items() if mode not in listed
     ]
     released = (
         times.optimized
         if (result.patches if result.subject.is_step else result.status == "optimized")
         else None
     )
-    lines = [
-        f"  {name:<42}{ms:>10.3f} ms" + (f"{ms / released:>8.2f}x" if released else "")
-        for name, ms in rows
-        if ms
-    ]
+    bursts, peaks = result.back_to_back_ms, result.peak_bytes
+
+    def cells(ms: float | None, own_ms: float | None) -> str:
+        gain = f"{ms / own_ms:>8.2f}x" if ms and own_ms else ""
+        return f"{f'{ms:.3f} ms' if ms else '':>13}{gain:<9}"
+
+    def row(name: str, label: str, ms: float) -> str:
+        is_own = label == OPTIMIZED
+        single = cells(ms, None if is_own else released)
+        burst = cells(bursts.get(label), None if is_own else bursts[OPTIMIZED]) if bursts else ""
+        memory = f"{peaks[label] / 2**20:,.0f} MiB" if label in peaks else ""
+        return f"  {name:<44}{single}{burst}{memory:>13}".rstrip()
+
+    lines = [row(name, mode, ms) for name, mode, ms in rows if ms]
+    if bursts or peaks:
+        heads = f"{'back to back':>13}{'':9}" * bool(bursts) + f"{'peak memory':>13}" * bool(peaks)
+        lines.insert(0, f"{'one call':>59}{'':9}{heads}".rstrip())
     if released:
-        lines.append(f"  {'KernelOPT':<42}{released:>10.3f} ms")
+        lines.append(row("KernelOPT", OPTIMIZED, released))
         kinds = ", ".join(f"{kind} {gain:.2f}x" for kind, gain in result.gain_by_kind.items())
         split = f" By patch kind: {kinds}." if kinds else ""
         lines.append(
@@ -84,10 +101,17 @@ def _timings(result: RunResult) -> list[str]:
     return lines
 
 
+def _further(shape: ShapeResult) -> str:
+    bursts, peak = shape.back_to_back_ms, shape.peak_bytes.get(OPTIMIZED)
+    gain = f", {bursts[shape.measured_against] / bursts[OPTIMIZED]:.2f}x back to back" if bursts else ""
+    return gain + (f", {peak / 2**20:,.0f} MiB" if peak else "")
+
+
 def _shapes(result: RunResult) -> list[str]:
     return [
         f"  {shape.label}: {shape.status}, {shape.speedup:.2f}x"
         + (f" over {mode_name(shape.measured_against)}" if shape.measured_against != "default" else "")
+        + _further(shape)
         + (f", failed gate {shape.failure.index}" if shape.failure else "")
         + (f" ({shape.speedup_cautious:.2f}x by the search's timings)" if shape.speedup_cautious else "")
         for shape in result.shapes

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from kernelopt.records.base import Record
-from kernelopt.records.result import Latencies
+from kernelopt.records.result import OPTIMIZED, Latencies
 from kernelopt.records.search import Usage
 
 BATCH_FORMAT = 1
@@ -36,6 +36,10 @@ class ProblemResult(Record):
     speedup_cautious: float | None = None
     over: Speedups = Speedups()
     latency_ms: Latencies = Latencies()
+    # As a run's, and the speedups that follow from those times.
+    back_to_back_ms: dict[str, float] = {}
+    peak_bytes: dict[str, int] = {}
+    over_back_to_back: Speedups | None = None
     best_mode: str | None = None
     gain_by_kind: dict[str, float] = {}
     families: list[str] = []
@@ -58,6 +62,12 @@ class ProblemResult(Record):
         return str(self.id) if self.level is None else f"L{self.level}/{self.id}"
 
     @property
+    def memory_ratio(self) -> float | None:
+        """The result's peak memory over the best mode's."""
+        usual = self.peak_bytes.get(self.best_mode or "")
+        return self.peak_bytes[OPTIMIZED] / usual if usual else None
+
+    @property
     def unsplit(self) -> bool:
         """Whether it has a gain whose shares by patch kind were not measured."""
         return self.status == "optimized" and not self.gain_by_kind
@@ -72,6 +82,10 @@ class Scores(Record):
     geomean: Speedups
     # The same without the problems that prove nothing. None when no other is left.
     geomean_meaningful: Speedups | None = None
+    # Back to back. A problem without such times counts with its single calls.
+    geomean_back_to_back: Speedups | None = None
+    # The geometric mean of the results' peak memory over their best mode's, where that was measured.
+    memory_ratio: float | None = None
     # The share of problems that are optimized and more than p times faster than default torch.compile, by p.
     fast_p: dict[str, float] = {}
     # Geometric means without the unsplit problems. With none of those, their product is `geomean.compile`.

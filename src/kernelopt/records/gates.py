@@ -70,6 +70,10 @@ class Speed(Record):
     speedup: dict[str, float] = {}
     speedup_low: dict[str, float] = {}
     triton_share: float | None = None
+    # Per call when no call waits for the last. Not for a call whose state must be put back each time.
+    back_to_back_ms: dict[str, float] = {}
+    # On a GPU, with the weights and the inputs.
+    peak_bytes: dict[str, int] = {}
 
 
 class Verdict(Record):

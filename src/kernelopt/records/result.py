@@ -12,6 +12,8 @@ from kernelopt.records.sizes import place_text
 from kernelopt.records.subject import FORWARD, Machine, Subject
 
 RESULT_FORMAT = 1
+# The result's own key, among those of the baselines.
+OPTIMIZED = "optimized"
 # Causes in `failed_modes`, beside those of a job that failed.
 WRONG, RECOMPILES = "wrong results", "keeps recompiling"
 
@@ -61,6 +63,8 @@ class ShapeResult(Record):
     speedup: float
     speedup_cautious: float | None = None
     latency_ms: Latencies
+    back_to_back_ms: dict[str, float] = {}
+    peak_bytes: dict[str, int] = {}
     gates: list[GateResult] = []
     gate_seed: int | None = None
     # The ids of those that serve it.
@@ -86,6 +90,10 @@ class RunResult(Record):
     device: str
     versions: dict[str, str] = {}
     latency_ms: Latencies = Latencies()
+    # For `optimized` and each baseline that was timed beside it: the time per call when no call waits for the
+    # last, and the peak of GPU memory.
+    back_to_back_ms: dict[str, float] = {}
+    peak_bytes: dict[str, int] = {}
     # Default torch.compile. Where that is among `failed_modes`, the same with sound options, or eager.
     measured_against: str = "default"
     # Over that mode, and the lower 95% bound of that.
@@ -139,6 +147,19 @@ class RunResult(Record):
     @property
     def serves_generation(self) -> bool:
         return any(each.served for each in self.generation)
+
+    @property
+    def compared(self) -> dict[str, float]:
+        """The latencies of eager, the standard, the best mode, and the baseline that is best back to back."""
+        times, bursts = self.latency_ms, self.back_to_back_ms
+        fastest = min(bursts.keys() & self.baselines_ms, key=bursts.__getitem__, default="")
+        named = [
+            ("eager", times.eager),
+            (self.measured_against, times.compile),
+            (self.best_mode or "best mode", times.compile_best),
+            (fastest, self.baselines_ms.get(fastest)),
+        ]
+        return {mode: ms for mode, ms in named if ms}
 
     @property
     def generation_verdict(self) -> str | None:

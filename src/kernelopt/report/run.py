@@ -46,11 +46,7 @@ def baseline_name(mode: str) -> str:
 
 
 def baselines(result: RunResult) -> dict[str, float]:
-    """The three baselines that were measured, by name."""
-    latency = result.latency_ms
-    best = result.best_mode or "best mode"
-    named = {best: latency.compile_best, result.measured_against: latency.compile, "eager": latency.eager}
-    return {baseline_name(mode): time for mode, time in reversed(named.items()) if time}
+    return {baseline_name(mode): time for mode, time in result.compared.items()}
 
 
 def headline(result: RunResult) -> Headline:
@@ -214,7 +210,7 @@ def write_run_report(result: RunResult, folder: str | Path) -> Path:
         standard="default torch.compile"
         if result.measured_against == "default"
         else baseline_name(result.measured_against),
-        baselines=baselines(result),
+        baselines=[(baseline_name(mode), mode, time) for mode, time in result.compared.items()],
         all_baselines=sorted(others.items(), key=lambda item: item[1]),
         before=before,
         after=after,

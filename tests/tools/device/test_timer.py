@@ -53,6 +53,21 @@ def test_every_round_times_every_call_in_a_changing_order(clock):
     assert {(sample.label, round(sample.ms, 6)) for sample in samples} == {("a", 0.1), ("b", 7)}
 
 
+def test_calls_back_to_back_overlap_the_hosts_work_with_the_devices(clock, monkeypatch):
+    done = [0.0]
+
+    def call():
+        clock.now += 0.2e-3
+        done[0] = max(done[0], clock.now) + 0.5e-3
+
+    def wait():
+        clock.now = max(clock.now, done[0])
+
+    monkeypatch.setattr(timer, "synchronizer", lambda _: wait)
+    assert timer.latency_ms(call, "cpu") == pytest.approx(0.7)
+    assert timer.back_to_back({"a": call}, "cpu") == {"a": pytest.approx([0.5] * timer.BURSTS, rel=0.02)}
+
+
 def test_slow_calls_get_the_fewest_rounds(clock):
     assert timer.paired({"a": clock.call(900)}, "cpu") == {"a": pytest.approx([900] * timer.MIN_ROUNDS)}
 
