@@ -123,7 +123,9 @@ def replacements() -> Iterator[tuple[Any, str, Any]]:
         yield InterpreterBuilder, name, method
     builder = interpreter.interpreter_builder
     precisions = ("tf32", "tf32x3", "ieee", "bf16x3", "bf16x6")
-    yield builder, "options", dataclasses.replace(builder.options, allowed_dot_input_precisions=precisions)
+    # The interpreter would redo all integer arithmetic in 64 bits, for overflow checks that it never makes.
+    changes = {"allowed_dot_input_precisions": precisions, "sanitize_overflow": False}
+    yield builder, "options", dataclasses.replace(builder.options, **changes)
 
 
 def external_functions() -> Iterator[tuple[Any, str, Any]]:
