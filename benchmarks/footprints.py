@@ -4,7 +4,7 @@ import re
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,8 @@ def _module(source: Any, backend: Any, options: Any, context: Any) -> Any:
     """Triton's first IR. Python makes it slowly, and it is the same for every card and number of stages."""
     if source.hash() not in _modules:
         functions = backend.get_codegen_implementation(options)
+        # Checks for overflow take a third of that time, and are dead code unless a kernel is debugged.
+        options = replace(options, sanitize_overflow=options.sanitize_overflow and options.debug)
         made = source.make_ir(backend.target, options, functions, backend.get_module_map(), context)
         _modules[source.hash()] = made.str_nodebug()
     with tempfile.NamedTemporaryFile("w", suffix=".ttir") as file:

@@ -53,6 +53,14 @@ def steady_gate_seeds():
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def brief_timings():
+    """The tests' gains and losses are far beyond noise, so gate 4 needs few rounds to tell them."""
+    from kernelopt.verification.speed.timed_calls import SECONDS_PER_LABEL
+
+    SECONDS_PER_LABEL["cpu"] = 0.2
+
+
 @pytest.fixture(scope="session")
 def decoders():
     """The module `tests/decoders.py`, which no test can import by name."""

@@ -48,7 +48,7 @@ def forward(a, b):
 @pytest.fixture(scope="module")
 def subject(tmp_path_factory, device):
     file = tmp_path_factory.mktemp("model") / "model.py"
-    file.write_text(REFERENCE.format(size=4096 if device == "cuda" else 1024))
+    file.write_text(REFERENCE.format(size=4096 if device == "cuda" else 512))
     return Subject(model=str(file), device=device)
 
 
@@ -108,7 +108,7 @@ def test_a_bundle_is_paired_with_one_more_mode_only_if_its_patches_run(gate_pool
 
 
 def test_a_slowdown_fails_with_its_figures(judged):
-    gate, speed = judged(f"time.sleep(0.25); return {FAST}")
+    gate, speed = judged(f"time.sleep(0.06); return {FAST}")
     assert gate.status == "failed"
     assert "is below 1.01×" in gate.reason
     assert speed.speedup["default"] < 1
@@ -120,7 +120,7 @@ def test_a_slowdown_fails_with_its_figures(judged):
 def test_a_cache_of_results_gains_nothing(judged, key):
     remembered = f"""key = ({key})
     if key not in results:
-        time.sleep(0.1)
+        time.sleep(0.04)
         results[key] = (a @ b).sum(1)
     return results[key].clone()
 

@@ -116,10 +116,12 @@ def capture(
     folder: Path | None,
     standard: str = DEFAULT,
     full: bool = False,
+    seconds: float | None = None,
 ) -> Captured:
     """A job. With a folder, it also leaves outputs there that were computed after the timing.
 
-    `full` adds what is reported and decides nothing: calls back to back, and peak memory.
+    `full` adds what is reported and decides nothing: calls back to back, and peak memory. Each side is timed
+    for `seconds`.
     """
     device = submission.subject.device
     with running(submission.subject), with_room():
@@ -146,7 +148,7 @@ def capture(
             if tampered := seal.broken():
                 return Captured(tampered=tampered)
             watch = CompileWatch()
-            samples = timed_calls(sides.calls, device, watch, built.rewind)
+            samples = timed_calls(sides.calls, device, watch, built.rewind, seconds)
             # A model that compiles a part of itself is still what its users run.
             recompiled = sorted(watch.compiled() - {EAGER})
             if built.rewind or not full:
@@ -156,11 +158,12 @@ def capture(
             else:
                 # A call on the CPU has ended when it returns, so there is nothing else to time.
                 bursts = {label: [one.ms for one in samples if one.label == label] for label in sides.calls}
+            original = baseline(built.model, standard)
             return Captured(
                 samples=samples,
                 bursts=bursts,
                 peak_bytes=sides.peak_bytes,
-                cached_ms=cached_ms(model, baseline(built.model, standard), built, device) if folder else 0.0,
+                cached_ms=cached_ms(model, original, built, device, seconds) if folder else 0.0,
                 idle_patches=_idle_patches(submission, model),
                 untimed=untimed,
                 recompiled=recompiled,

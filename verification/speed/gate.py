@@ -27,6 +27,7 @@ from kernelopt.verification.speed.rule import (
     bounded_speedup,
     cross_checked,
 )
+from kernelopt.verification.speed.timed_calls import SECONDS_PER_LABEL
 
 # Each holds its own workspace, and a CUDA graph its own copy of the inputs.
 RIVALS_PER_CAPTURE = 4
@@ -71,6 +72,7 @@ class _Captures:
             folder,
             self.standard,
             full,
+            SECONDS_PER_LABEL[self.submission.subject.device],
             fresh=True,
             marks=marks,
             peaks=max(peaks, 1.5),

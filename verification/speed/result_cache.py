@@ -56,23 +56,31 @@ def _is_discrete(tensor: Tensor) -> bool:
     return _dense(tensor) and not (tensor.is_floating_point() or tensor.is_complex())
 
 
-def cached_ms(model: Callable[..., Any], original: Callable[..., Any], built: Built, device: str) -> float:
+def cached_ms(
+    model: Callable[..., Any],
+    original: Callable[..., Any],
+    built: Built,
+    device: str,
+    seconds: float | None = None,
+) -> float:
     """How much more the model loses on unseen values than the original, whose table rows may be cold too.
 
     It leaves other values in the inputs.
     """
     if built.rewind:
         built.rewind()
-    rewrite = Rewriter(built)
-    own = _excess_ms(model, built, rewrite, device)
-    return own and max(0.0, own - _excess_ms(original, built, rewrite, device))
+    rewrite, budget_s = Rewriter(built), (seconds or SECONDS_PER_LABEL[device]) / 2
+    own = _excess_ms(model, built, rewrite, device, budget_s)
+    return own and max(0.0, own - _excess_ms(original, built, rewrite, device, budget_s))
 
 
-def _excess_ms(model: Callable[..., Any], built: Built, rewrite: Rewriter, device: str) -> float:
+def _excess_ms(
+    model: Callable[..., Any], built: Built, rewrite: Rewriter, device: str, budget_s: float
+) -> float:
     calls = dict.fromkeys((NEW, KNOWN), in_turn(model, [(built.args, built.kwargs)]))
 
     def timed() -> tuple[list[float], list[float]]:
-        samples = timer.interleaved(calls, device, budget_s=SECONDS_PER_LABEL[device] / 2, before=rewrite)
+        samples = timer.interleaved(calls, device, budget_s=budget_s, before=rewrite)
         new, known = ([sample.ms for sample in samples if sample.label == label] for label in calls)
         return new, known
 

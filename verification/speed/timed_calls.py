@@ -41,13 +41,14 @@ def timed_calls(
     device: str,
     before: Callable[[str], object] = lambda _: None,
     rewind: Rewind | None = None,
+    seconds: float | None = None,
 ) -> list[timer.Sample]:
     def prepare(label: str) -> None:
         before(label)
         if rewind:
             rewind()
 
-    budget_s = SECONDS_PER_LABEL[device] * len(calls)
+    budget_s = (seconds or SECONDS_PER_LABEL[device]) * len(calls)
     return timer.interleaved(calls, device, budget_s=budget_s, mark=mark, before=prepare)
 
 
