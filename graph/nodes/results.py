@@ -17,7 +17,7 @@ from kernelopt.graph.policy.outcome import (
     served,
 )
 from kernelopt.graph.policy.shapes import coverage_of, search_order
-from kernelopt.graph.policy.totals import over_calls
+from kernelopt.graph.policy.totals import over_calls, per_token
 from kernelopt.graph.state import Finished, State, Update
 from kernelopt.graph.store.folder import RESULT_FILE
 from kernelopt.records.bundle import Evidence, Manifest
@@ -101,12 +101,11 @@ def _published(state: State, context: Context, is_first: bool) -> Update:
     shapes = [
         ShapeResult(
             **one.result.subject.model_dump(include=PLACE),
-            back_to_back_ms=one.result.back_to_back_ms,
-            peak_bytes=one.result.peak_bytes,
             patches=[patch.id for patch in one.patches],
             gate_seed=one.result.gate_seed,
-            **one.result.model_dump(
+            **per_token(one.result).model_dump(
                 include={"status", "speedup", "speedup_cautious", "latency_ms", "gates", "measured_against"}
+                | {"back_to_back_ms", "peak_bytes"}
             ),
         )
         for one in finished

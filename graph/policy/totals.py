@@ -2,17 +2,44 @@
 
 from collections.abc import Callable, Sequence
 
+from kernelopt.records.generation import COMPILED_GENERATE, EAGER_GENERATE
 from kernelopt.records.result import Latencies, RunResult
 from kernelopt.tools.baselines import EAGER, STANDARDS
+
+
+def per_token(result: RunResult) -> RunResult:
+    """A bucket of generation's result, with the times of a token in `generate()` in place of its step's."""
+    if not (measured := result.own_generation):
+        return result
+    theirs = {name: pace.token_ms for name, pace in measured.baselines.items()}
+    own = measured.optimized.token_ms if measured.served else min(theirs.values())
+    update = {
+        "per_token": True,
+        "latency_ms": Latencies(
+            eager=theirs[EAGER_GENERATE],
+            compile=theirs.get(COMPILED_GENERATE),
+            compile_best=min(
+                filter(None, [theirs.get(COMPILED_GENERATE), measured.best_step_ms]), default=None
+            ),
+            optimized=own,
+        ),
+        "speedup": min(theirs.values()) / own,
+        "speedup_low": measured.speedup_low if measured.served else 1.0,
+        "speedup_cautious": None,
+        "back_to_back_ms": {},
+        "peak_bytes": {},
+        "speedup_over_playbook": None,
+    }
+    return result.model_copy(update=update)
 
 
 def over_calls(whole: RunResult, results: Sequence[RunResult]) -> RunResult:
     """`whole`, with times and speedups for one run of the function.
 
-    A run on one call stays as it is, and so does one on steps of generation, whose times are per token.
+    A run on one call stays as it is, and one on generation alone has the times of one token.
     """
     if whole.subject.call is None or all(one.subject.is_step for one in results):
-        return whole
+        return per_token(whole)
 
     def total(time_of: Callable[[RunResult], float]) -> float:
         return sum(one.subject.count * time_of(one) for one in results)

@@ -13,7 +13,7 @@ def summary(result: RunResult) -> str:
     sections = [
         [result.verdict, *result.warnings],
         *map(_generation, result.generation),
-        _timings(result),
+        [] if result.per_token else _timings(result),
         _shapes(result),
         gate_lines(result.gates, plain=result.settings.get("preset") == "paper"),
         _changes(result),

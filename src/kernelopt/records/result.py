@@ -128,6 +128,8 @@ class RunResult(Record):
     shapes: list[ShapeResult] = []
     # For each bucket of generation that reached gate 4.
     generation: list[Generation] = []
+    # Whether `latency_ms` and the speedups are those of a token in `generate()`, against transformers' own.
+    per_token: bool = False
     proves_nothing: list[str] = []
     notes: list[str] = []
     error: str | None = None
@@ -162,13 +164,15 @@ class RunResult(Record):
         return {mode: ms for mode, ms in named if ms}
 
     @property
-    def generation_verdict(self) -> str | None:
-        """For the bucket that the other figures are of, if the bundle serves that."""
+    def own_generation(self) -> Generation | None:
+        """That of the bucket that the other figures are of."""
         own = (self.subject.sizes.get("batch"), self.subject.sizes.get("context"))
-        return next(
-            (each.verdict for each in self.generation if each.served and (each.batch, each.context) == own),
-            None,
-        )
+        return next((each for each in self.generation if (each.batch, each.context) == own), None)
+
+    @property
+    def generation_verdict(self) -> str | None:
+        own = self.own_generation
+        return own.verdict if own and own.served else None
 
     @property
     def verdict(self) -> str:

@@ -207,7 +207,9 @@ def write_run_report(result: RunResult, folder: str | Path) -> Path:
         name=model_name(result),
         bundle=result.bundle and _from_here(result.bundle),
         headline=headline(result),
-        standard="default torch.compile"
+        standard="transformers' fastest generate()"
+        if result.per_token
+        else "default torch.compile"
         if result.measured_against == "default"
         else baseline_name(result.measured_against),
         baselines=[(baseline_name(mode), mode, time) for mode, time in result.compared.items()],
