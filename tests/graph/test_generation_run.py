@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -7,10 +8,13 @@ import kernelopt
 from kernelopt.cli.main import main
 from kernelopt.cli.summary import summary
 from kernelopt.configs.layers import resolve
+from kernelopt.graph.nodes import finalists
+from kernelopt.graph.nodes.slow_baselines import _with_best_step
 from kernelopt.graph.policy.shapes import coverage_of
 from kernelopt.graph.policy.totals import over_calls
 from kernelopt.graph.state import Finished
 from kernelopt.records.bundle import Manifest
+from kernelopt.records.gates import Verdict
 from kernelopt.records.generation import Generation, Pace
 from kernelopt.records.result import Latencies, RunResult
 from kernelopt.report import write_run_report
@@ -95,7 +99,10 @@ def step(saved):
     ],
 )
 def test_the_summary_and_the_report_lead_with_the_fastest_baseline(step, token_ms, served, verdict, tmp_path):
-    result = result_with(step, token_ms, served)
+    result = over_calls(alone := result_with(step, token_ms, served), [alone])
+    own_ms = token_ms if served else 3
+    assert result.latency_ms == Latencies(eager=24, compile=3, compile_best=1.5, optimized=own_ms)
+    assert result.speedup == 3 / own_ms
     text, page = summary(result), write_run_report(result, tmp_path).read_text("utf-8")
     assert verdict.replace("×", "x") in text.splitlines()[0] and verdict in page
     row = next(line for line in text.splitlines() if line.startswith("  KernelOPT"))
@@ -110,6 +117,19 @@ def test_the_summary_and_the_report_lead_with_the_fastest_baseline(step, token_m
         "GiB",
     ]
     assert "share of the floor" in page and "peak memory" in page
+
+
+@pytest.mark.parametrize(("tuned_ms", "mode"), [(0.7, "max-autotune"), (1.6, "reduce-overhead")])
+def test_a_slow_mode_is_timed_beside_generate_after_the_release(step, tuned_ms, mode, monkeypatch, tmp_path):
+    (first,) = result_with(step, 0.75).generation
+    again = first.model_copy(update={"best_mode": "max-autotune", "best_step_ms": tuned_ms, "served": False})
+    monkeypatch.setattr("kernelopt.verification.generation.speed.gate_generation", lambda *_: (None, again))
+    monkeypatch.setattr(finalists, "submission_of", lambda *_: SimpleNamespace(best_mode="max-autotune"))
+    verdict = Verdict(accepted=True, gates=[], generation=first)
+    state = {"verdicts": [verdict], "finalists": [[]], "capture": SimpleNamespace(machine=None)}
+    (verdict,) = _with_best_step(state, SimpleNamespace(folder=tmp_path, say=print))["verdicts"]
+    final = verdict.generation
+    assert (final.best_mode, final.served, final.is_fastest) == (mode, True, tuned_ms > 0.75)
 
 
 def test_a_bucket_that_failed_the_gates_serves_nothing(saved, step, decoders, tmp_path):
