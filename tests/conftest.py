@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import random
@@ -21,6 +22,12 @@ def pytest_collection_modifyitems(items):
 
         for item in [] if torch.cuda.is_available() else marked:
             item.add_marker(pytest.mark.skip(reason="needs a CUDA GPU"))
+
+
+def pytest_collection_finish():
+    """Tracing makes millions of objects, for which the collector would walk every import again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 50)
 
 
 @pytest.fixture(autouse=True, scope="session")

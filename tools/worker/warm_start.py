@@ -5,6 +5,7 @@ import platform
 from collections.abc import Callable
 from pathlib import Path
 
+from kernelopt.compat.cpp_builds import skip_unused_headers
 from kernelopt.compat.inductor import import_compiler, skip_vector_checks
 from kernelopt.records.base import digest
 from kernelopt.tools.device import gpu_lock
@@ -13,7 +14,10 @@ from kernelopt.tools.device import gpu_lock
 def preload() -> None:
     """Imports what jobs and compiles need. It touches no GPU."""
     import_compiler()
-    importlib.import_module("kernelopt.tools.device.timer")
+    skip_unused_headers()
+    # SymPy imports its units the first time that it simplifies an expression.
+    for name in ("kernelopt.tools.device.timer", "sympy.physics.units"):
+        importlib.import_module(name)
     if not Path("/dev/nvidiactl").exists():
         importlib.import_module("torch.utils.cpp_extension")
 
