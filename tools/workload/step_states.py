@@ -74,34 +74,40 @@ def generator_of(root: nn.Module, entry: str, requests: list[Request], autocast:
 
 
 class States:
-    """Draws without a prompt's cost. Each channel of the cache has a short prompt's mean and spread."""
+    """Draws without a prompt's cost. Each channel of the cache has a short prompt's mean and spread.
+
+    A sequence starts with that prompt's first keys and values. A trained model puts much of its attention
+    there, and without them its logits are so unsteady that rounding moves them by a third.
+    """
 
     def __init__(self, model: Any, bucket: Bucket) -> None:
         self._feed, self._bucket = first_feed(model, _sample(model)), bucket
         own, cross = tensors_of(self._feed.cache)
-        self._moments = [torch.std_mean(each, 2, correction=0, keepdim=True) for each in [*own, *cross]]
+        self._firsts = [each[:, :, :1] for each in own]
+        rest = [each[:, :, 1:] if each.shape[2] > 1 else each for each in own]
+        self._moments = [torch.std_mean(each, 2, correction=0, keepdim=True) for each in [*rest, *cross]]
         self._words = model.get_input_embeddings().weight.shape[0]
 
-    def at(self, slot: int) -> State:
-        """Without padding. The slots to come are filled too, as an earlier request would leave them."""
+    def at(self, slot: int, padded: bool = False) -> State:
+        """The slots to come are filled too, as an earlier request would leave them."""
         state = empty_state(self._feed, self._bucket)
         for buffer, (spread, mean) in zip([*state.cache, *state.cross], self._moments, strict=True):
             buffer.normal_().mul_(spread).add_(mean)
         state.tokens.random_(self._words)
         state.slot.fill_(slot)
-        state.positions.fill_(slot)
-        state.real.fill_(True)
+        padding = torch.randint_like(state.positions, slot + 1 if padded else 1)
+        slots = torch.arange(self._bucket.capacity, device=padding.device)
+        state.positions.copy_(slot - padding)
+        state.real.copy_(slots >= padding)
+        starts = (slots == padding)[:, None, :, None]
+        for buffer, first in zip(state.cache, self._firsts, strict=True):
+            torch.where(starts, first, buffer, out=buffer)
         if state.source_real is not None:
-            state.source_real.fill_(True)
+            source = self._bucket.source
+            lengths = torch.randint_like(padding, 1 if padded else source, source + 1)
+            state.source_real.copy_(torch.arange(source, device=padding.device) < lengths)
         return state
 
     def anywhere(self) -> State:
         """With padding, and room for the two steps that a trial may take."""
-        state = self.at(int(torch.randint(1, self._bucket.capacity - 1, ())))
-        padding = torch.randint_like(state.positions, int(state.slot) + 1)
-        state.positions.sub_(padding)
-        state.real.copy_(torch.arange(self._bucket.capacity, device=padding.device) >= padding)
-        if state.source_real is not None:
-            lengths = torch.randint_like(padding, 1, self._bucket.source + 1)
-            state.source_real.copy_(torch.arange(self._bucket.source, device=padding.device) < lengths)
-        return state
+        return self.at(int(torch.randint(1, self._bucket.capacity - 1, ())), padded=True)

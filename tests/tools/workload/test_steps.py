@@ -111,3 +111,5 @@ def test_the_flag_picks_the_class_that_generates_and_draws_states_that_a_request
         slot = int(state.slot)
         assert state.real[:, slot:].all()
         assert torch.equal(state.positions[:, 0], state.real[:, :slot].sum(1))
+        firsts = state.cache[-1][range(3), :, slot - state.positions[:, 0]]
+        assert (firsts == built.args[0].cache[-1][0, :, 0]).all()
