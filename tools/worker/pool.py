@@ -180,19 +180,27 @@ class Pool:
             if self._journal:
                 held.callback(entry.write, self._journal)
             held.enter_context(self._slots)
+
+            def reserve(size: int) -> None:
+                entry.enter("memory_wait_s")
+                held.enter_context(ledger.reserve(size, self._check_open))
+
+            large = size is not None and ledger.is_large(size)
+            if size is not None and not large:
+                # If each waiting job held a worker, their contexts could leave room for none of them.
+                reserve(size)
             entry.enter("start_s")
             worker, reusable = self._take(job, fresh, trusted), False
             try:
                 worker.wait_until_ready()
-                if size and ledger.is_large(size) and not (worker.has_run or job.alone):
+                if large and not (worker.has_run or job.alone):
                     # A context takes seconds to make, for which no memory should lie reserved.
                     outcome, result = worker.run(_job(open_device), self.settings.timeout_s, [])
                     if outcome.cause:
                         entry.outcome = outcome.cause
                         return outcome, result
-                entry.enter("memory_wait_s")
-                if size is not None:
-                    held.enter_context(ledger.reserve(size, self._check_open))
+                if size and large:
+                    reserve(size)
                 entry.enter("run_s")
                 outcome, result = worker.run(job, timeout_s, marks)
                 self._check_room(outcome.message + outcome.traceback + result.decode(errors="replace"))

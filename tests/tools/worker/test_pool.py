@@ -243,6 +243,18 @@ def test_a_job_that_reserves_nothing_passes_a_full_ledger():
         assert not large.done()
 
 
+def test_a_small_job_holds_no_worker_while_it_waits_for_memory(monkeypatch):
+    waits, may_start = threading.Event(), ledger.may_start
+    with ThreadPoolExecutor() as threads, Pool(WorkerSettings(count=1, sandbox="off")) as pool:
+        pool.subject_bytes = 1 << 20
+        with ledger.reserve(ledger.capacity_bytes() + 1):
+            monkeypatch.setattr(ledger, "may_start", lambda *args: waits.set() or may_start(*args))
+            small = threads.submit(pool.call, pid)
+            assert waits.wait(30)
+            assert not any(map(gpu_lock.is_locked, gpu_lock.lock_folder().glob("ledger-*/worker-*")))
+        assert small.result(60)
+
+
 def test_idle_workers_are_ended_only_while_the_card_is_crowded(pool, monkeypatch):
     asked = threading.Event()
     monkeypatch.setattr("kernelopt.tools.worker.pool.IDLE_S", 0.05)
