@@ -31,11 +31,12 @@ WINDOWS = 3
 # Above this, launch overhead and the L2 cache are lost in the kernel's own time.
 LONG_KERNEL_US = 1000.0
 BRIEF_KERNEL_US = 400.0
-SHORT_CALL_MS, LONG_CALL_MS = 0.15, 4.0
+# The most untimed calls before a timed one, and how long they may take if there are several.
+LEAD_INS, LEAD_IN_MS = 6, 24.0
 # The fewest that give a median a 95% interval, and one more.
 MIN_ROUNDS = 7
 # A run of calls back to back lasts about this long, so that filling the GPU's queue is a small part of it.
-BURST_MS, BURSTS = 20.0, 5
+BURST_MS, MOST_BURSTS = 12.0, 11
 # Beside another process's work, a launch waits for a time slice of about 2 ms.
 IDLE_LAUNCH_MS, IDLE_LAUNCHES, LONGEST_SETTLING_S = 0.4, 3, 2.0
 _COMPILER_RANGE = re.compile("Torch-Compiled Region|TorchDynamo|Pregraph|AOTDispatcher")
@@ -116,13 +117,17 @@ class Sample(Record):
 
 
 def _lead_ins(estimates: Mapping[str, float]) -> dict[str, int]:
-    """Untimed calls that warm the host's caches after another model's call.
+    """Untimed calls that warm the host's caches and branch predictors after another model's call.
 
-    A long call needs one too, since it may consist of launches. Calls of like speed must get the same number,
-    or the number would decide between them.
+    torch.compile's guards and launches take several calls to reach their steady speed, and a replay hardly
+    any, so too few would overstate a speedup. Calls of like speed must get the same number, or the number
+    would decide between them.
     """
-    short = min(estimates.values()) < SHORT_CALL_MS
-    return {label: 2 if short and ms < LONG_CALL_MS else 1 for label, ms in estimates.items()}
+    least = min(estimates.values())
+    return {
+        label: max(1, min(LEAD_INS, int(LEAD_IN_MS / (least if ms < 2 * least else ms))))
+        for label, ms in estimates.items()
+    }
 
 
 @with_frame_room
@@ -150,7 +155,8 @@ def interleaved(
         estimates = {}
         for label, call in calls.items():
             estimates[label] = warm_ms(call, synchronize, functools.partial(before, label))
-        lead_ins = _lead_ins(estimates)
+        # One model under several labels follows no other.
+        lead_ins = _lead_ins(estimates) if len(set(map(id, calls.values()))) > 1 else dict.fromkeys(calls, 1)
         deadline = perf_counter() + budget_s
         for done in range(rounds):
             if done >= MIN_ROUNDS and perf_counter() > deadline:
@@ -177,7 +183,9 @@ def paired(
 
 
 @with_frame_room
-def back_to_back(calls: Mapping[str, Call], device: Device) -> dict[str, list[float]]:
+def back_to_back(
+    calls: Mapping[str, Call], device: Device, *, budget_s: float = 0.5
+) -> dict[str, list[float]]:
     """Milliseconds per warm call when the device is waited for only after several, with one value a round."""
     synchronize = synchronizer(device)
 
@@ -191,10 +199,14 @@ def back_to_back(calls: Mapping[str, Call], device: Device) -> dict[str, list[fl
 
     times: dict[str, list[float]] = {label: [] for label in calls}
     with alone(hush=_on_gpu(device)):
-        counts = {label: max(2, round(BURST_MS / burst_ms(call, 2))) for label, call in calls.items()}
-        for _ in range(BURSTS):
+        estimates = {label: burst_ms(call, 2) for label, call in calls.items()}
+        lead_ins, deadline = _lead_ins(estimates), perf_counter() + budget_s
+        for done in range(MOST_BURSTS):
+            if done >= WINDOWS and perf_counter() > deadline:
+                break
             for label in random.Random().sample(list(calls), len(calls)):
-                times[label].append(burst_ms(calls[label], counts[label]))
+                burst_ms(calls[label], lead_ins[label])
+                times[label].append(burst_ms(calls[label], max(2, round(BURST_MS / estimates[label]))))
     return times
 
 

@@ -25,6 +25,9 @@ from kernelopt.verification.speed.result_cache import cached_ms
 from kernelopt.verification.speed.rule import OPTIMIZED
 from kernelopt.verification.speed.timed_calls import CompileWatch, Inputs, in_turn, input_sets, timed_calls
 
+# For each side's calls back to back.
+_BURSTS_S = 0.15
+
 
 class Captured(Record):
     samples: list[timer.Sample] = []
@@ -154,7 +157,7 @@ def capture(
             if built.rewind or not full:
                 bursts = {}
             elif device == "cuda":
-                bursts = timer.back_to_back(sides.calls, device)
+                bursts = timer.back_to_back(sides.calls, device, budget_s=_BURSTS_S * len(sides.calls))
             else:
                 # A call on the CPU has ended when it returns, so there is nothing else to time.
                 bursts = {label: [one.ms for one in samples if one.label == label] for label in sides.calls}

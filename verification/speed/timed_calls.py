@@ -14,7 +14,7 @@ from kernelopt.tools.workload.passes import Rewind
 
 Inputs = tuple[Sequence[Any], Mapping[str, Any]]
 
-SECONDS_PER_LABEL = {"cuda": 0.12, "cpu": 1.5}
+SECONDS_PER_LABEL = {"cuda": 0.2, "cpu": 1.5}
 INPUT_COPIES = 4
 
 

@@ -1,6 +1,7 @@
 import gc
 import time
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
@@ -65,7 +66,7 @@ def test_calls_back_to_back_overlap_the_hosts_work_with_the_devices(clock, monke
 
     monkeypatch.setattr(timer, "synchronizer", lambda _: wait)
     assert timer.latency_ms(call, "cpu") == pytest.approx(0.7)
-    assert timer.back_to_back({"a": call}, "cpu") == {"a": pytest.approx([0.5] * timer.BURSTS, rel=0.02)}
+    assert timer.back_to_back({"a": call}, "cpu") == {"a": pytest.approx([0.5] * timer.MOST_BURSTS, rel=0.03)}
 
 
 def test_slow_calls_get_the_fewest_rounds(clock):
@@ -109,10 +110,27 @@ def test_isolated_timing_really_runs_the_kernel():
     assert count.item() > 6
 
 
-@pytest.mark.parametrize("ms", [timer.SHORT_CALL_MS, timer.LONG_CALL_MS])
+@pytest.mark.parametrize("ms", [timer.LEAD_IN_MS / 2, timer.LEAD_IN_MS / timer.LEAD_INS])
 def test_calls_of_like_speed_are_warmed_alike(clock, ms):
     samples = timer.interleaved({"a": clock.call(0.99 * ms), "b": clock.call(1.01 * ms)}, "cpu", rounds=1)
     assert samples[0].calls == samples[1].calls
+
+
+@pytest.mark.parametrize("timed", [timer.paired, timer.back_to_back])
+def test_a_speedup_is_that_of_each_side_in_a_loop_of_its_own(clock, timed):
+    """Each call's time after another model's, as measured for BERT-base on an H100."""
+    after_a_switch = {
+        "reduce-overhead": [1.011, 0.825, 0.774, 0.753, 0.748, 0.741, 0.74, 0.736, 0.729],
+        "replay": [0.748, 0.616, 0.603, 0.595, 0.595, 0.595, 0.592],
+    }
+    streak = []
+
+    def call(label):
+        streak[:] = [*(each for each in streak if each == label), label]
+        clock.now += after_a_switch[label][: len(streak)][-1] / 1e3
+
+    theirs, own = timed({label: partial(call, label) for label in after_a_switch}, "cpu").values()
+    assert max(theirs) / min(own) == pytest.approx(0.729 / 0.592, rel=0.02)
 
 
 @pytest.mark.parametrize("fast_ms", [0.1, 2, 50])
