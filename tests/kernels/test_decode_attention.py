@@ -55,7 +55,7 @@ def proposed(rig, model, *args, rules=(decode_attention,)):
 
 
 def configured(patch, **config):
-    config = {"BN": 16, "splits": 2, "warps": 4, "stages": 2, "pdl": 0} | config
+    config = patch.configs[0] | {"BN": 16, "splits": 2, "pdl": 0} | config
     return patch.model_copy(update={"source": f"{patch.source}\nCONFIG = {config}\n"})
 
 
@@ -196,8 +196,10 @@ def test_each_form_is_fused_whole_and_right(rig, backend, kind, dtype, layer, ma
         patch = Layer(**layer).patch(rig, dtype, **mask)
     assert len(patch.region.writes) == 2
     assert len(patch.region.inputs) == 7 + ("norm" in layer)
-    assert f"dtype=tl.{str(dtype).removeprefix('torch.')}" in patch.source
-    assert_right(rig, configured(patch))
+    assert f"scores), tl.{str(dtype).removeprefix('torch.')}" in patch.source
+    # In a loop, and with a split for each tile and one for the new key.
+    for splits in (2, 3):
+        assert_right(rig, configured(patch, splits=splits))
 
 
 def inputs_of(patch, tensors):
@@ -347,13 +349,17 @@ def gate_2(rig, patch, folder, styles=None):
 TELLING = ["signed", "offset", "nan", "infinite", "padded", "scattered", "left-padded"]
 # Each with the draw that shows it. Among all keys, bfloat16's rounding would hide a single one.
 MUTANTS = {
-    "a wrong position": ("signed", "Keys + at[1] *", "Keys + (at[1] ^ 1) *"),
-    "a stale row": ("left-padded", "weight * new_value.to(TYPE)", "weight * stale"),
-    "a wrong head group": ("signed", "unit, first_head + tl", "unit ^ 1, first_head + tl"),
-    "a dropped last split": ("signed", "split < SPLITS\n", "split < SPLITS - 1\n"),
-    "a dropped last key": ("scattered", "seen = (n < N)", "seen = (n < N - 1)"),
+    "a wrong position": ("signed", "slot, stores = at[1] +", "slot, stores = (at[1] ^ 1) +"),
+    "a stale row": ("left-padded", "share * value.to(TYPE)", "share * stale"),
+    "a wrong head group": (
+        "signed",
+        "new_value = VECTORS(operands, at, unit",
+        "new_value = VECTORS(operands, at, unit ^ 1",
+    ),
+    "a dropped last split": ("signed", "split < SPLITS\n", "(split < SPLITS) & (split != SPLITS - 2)\n"),
+    "a dropped last key": ("scattered", "n, n >= 0, SCORES", "n, n < S.keys - 1, SCORES"),
 }
-STALE = "        stale = tl.load(Values + at[1] * STEPS[2])\n        owns ="
+STALE = "        stale = tl.load(Caches[1] + at[1] * S.steps[2])\n        share = _share(own"
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -367,7 +373,7 @@ def test_the_gates_pass_the_patch_and_fail_its_mutants(rig, backend, tmp_path):
         assert (honest := gate_2(rig, patch, tmp_path, TELLING)).status == "passed", honest.reason
         for name, (style, old, new) in MUTANTS.items():
             assert patch.source.count(old) == 1, name
-            source = patch.source.replace(old, new).replace("        owns =", STALE)
+            source = patch.source.replace(old, new).replace("        share = _share(own", STALE)
             found = gate_2(rig, patch.model_copy(update={"source": source}), tmp_path, [style])
             assert found.status == "failed" and "expected" in found.reason, name
 

@@ -110,17 +110,24 @@ class Elements(Functions):
     unrounded: frozenset[str] = frozenset()
     # The calls that read the indices which the functions find in their argument `at`, from `at[1]` on.
     indices: list[str] = field(default_factory=list)
+    # It is added to the address of each load, to give all one shape.
+    spread: str = ""
     _loads_end: int = 0
 
     def begin(self, signature: str) -> None:
         super().begin(signature)
         self._loads_end = len(self.lines)
 
+    def source(self) -> str:
+        return f"from kernelopt.tools.kernels.gemm.few_rows import inverse_root\n{super().source()}"
+
     def _load(self, node: Node, element: Element) -> str:
         """It goes ahead of all arithmetic: behind a norm's barrier, it would wait for memory again."""
         spec = spec_of(node)
         cast = "" if "int" in spec.dtype else ".to(tl.float32)"
-        name = self.let(f"tl.load({self.operand(node)} + ({offset(element, spec.stride)})){cast}")
+        name = self.let(
+            f"tl.load({self.operand(node)} + ({offset(element, spec.stride)}){self.spread}){cast}"
+        )
         self.lines.insert(self._loads_end, self.lines.pop())
         self._loads_end += 1
         return name
@@ -169,6 +176,8 @@ class Elements(Functions):
             return self.let(_number(node.args[_FILLS[kind]]))
         if kind == "_to_copy":
             return operand(node.operands[0])
+        if kind == "rsqrt":
+            return self.let(f"inverse_root({operand(node.operands[0])})")
         if kind == "mean":
             return self._mean(nodes[node.operands[0]], element, "{0}")
         if node.op != GETITEM:
@@ -177,7 +186,7 @@ class Elements(Functions):
         # Without an eps, torch takes that of float32, in which it sums.
         eps = 2.0**-23 if norm.args["eps"] is None else norm.args["eps"]
         mean = self._mean(nodes[norm.operands[0]], element, "{0} * {0}")
-        return self.let(" * ".join([f"(1.0 / tl.sqrt_rn({mean} + {eps}))", *map(operand, norm.operands)]))
+        return self.let(" * ".join([f"inverse_root({mean} + {eps})", *map(operand, norm.operands)]))
 
     def _mean(self, node: Node, element: Element, form: str) -> str:
         if any(re.search(r"arange|\bn\b", str(each)) for each in element[:-1]):

@@ -52,18 +52,21 @@ APPROACH = (
 # More would not fit a program's registers.
 _MOST_FEATURES, _MOST_HEADS, _MOST_QUERY_VALUES = 256, 32, 4096
 # A program notes its live tiles in the bits of one integer, and reads their mask at once.
-_MOST_TILES, _MOST_KEYS = 64, 4096
-# A program of the merge holds all splits. Without one, a program has at most this many tiles.
-_MOST_SPLITS, _MOST_UNSPLIT_TILES = 64, 8
-# The bytes of a tile's keys, the warps, and the programs for each multiprocessor. With 0 there is no merge.
-_TILINGS = ((8192, 4, 4), (4096, 2, 8), (16384, 4, 2), (16384, 4, 0))
+_MOST_TILES, _MOST_KEYS = 32, 4096
+# A program of the merge holds all splits.
+_MOST_SPLITS = 64
+# The bytes of a tile's keys, and the programs for each SM.
+_TILINGS = ((8192, 2), (8192, 4), (16384, 2))
+# With more than this many values of queries in a program, 128 registers would spill.
+_FEW_QUERY_VALUES = 1024
 
 
 class Plan(NamedTuple):
-    """The generated functions, and the launcher's keywords."""
+    """The generated functions, and the kernels' `Sizes`."""
 
     functions: Elements
     sizes: dict[str, object]
+    dtype: str
     # How many a program serves.
     heads: int
     item_bytes: int
@@ -162,14 +165,15 @@ def _planned(match: Match, group: int, caches: Sequence[Cache], writes: bool, no
         "group": group,
         "heads": heads,
         "keys": attention.length,
-        "widths": attention.widths,
+        "d": attention.widths[0],
+        "e": attention.widths[1],
         "steps": caches[0].steps + caches[1].steps,
         "scale": float(attention.scale * math.prod(numbers)),
-        "dtype": f"tl.{dtype}",
         "writes": writes,
-        "empty": repr(attention.empty),
+        "adds": not attention.chain,
+        "safe": attention.empty == "0",
     }
-    plan = Plan(functions, sizes, heads, max(map(element_bytes, {dtype, *stored_as})))
+    plan = Plan(functions, sizes, dtype, heads, max(map(element_bytes, {dtype, *stored_as})))
     return replace(found, value=plan, writes=tuple(stores))
 
 
@@ -197,6 +201,8 @@ def _write(
 
     functions.begin("vectors(operands, at, unit, head)")
     query = attention.queries, attention.element(attention.queries, head, ZERO, lanes(attention.widths[0]))
+    # Loads of one shape get one layout, so no value passes through shared memory.
+    functions.spread = " + 0 * head"
     vectors = [functions.element(*each) for each in (query, *rows)]
     functions.line(f"return {', '.join(vectors if rows else vectors * 3)}")
 
@@ -233,20 +239,24 @@ def _grown(match: Match) -> Match | None:
 
 
 def _configs(plan: Plan, attention: Attention, machine: Machine) -> Iterator[Config]:
-    """The splits fill the card once or a few times over, and each loops over its share of the tiles."""
-    keys, row_bytes = attention.length, padded(max(attention.widths)) * plan.item_bytes
-    for at, (tile_bytes, warps, waves) in enumerate(_TILINGS):
+    """The splits fill the card a few times over, and each loops over its share of the tiles."""
+    keys, width, blocks = attention.length, padded(max(attention.widths)), attention.heads // plan.heads
+    row_bytes, pdl = width * plan.item_bytes, int(machine.has_dependent_launch)
+    # Without any limit, ptxas saves registers by putting loads one behind the other.
+    registers = 128 if plan.item_bytes == 2 and plan.heads * width <= _FEW_QUERY_VALUES else 255
+    for tile_bytes, waves in _TILINGS:
         bn = min(max(tile_bytes // row_bytes, 16), 128, padded(keys))
+        if padded(keys) <= min(2 * bn, 128) and tile_bytes == _TILINGS[0][0]:
+            bn = padded(keys)
+        # An SM's own loads take longer than the merge of twice the splits.
+        elif bn > 16 and 2 * blocks * -(-keys // bn) <= machine.multiprocessors and waves == 2:
+            bn //= 2
         tiles = -(-keys // bn)
-        wanted = min(max(waves * machine.multiprocessors * plan.heads // attention.heads, 1), _MOST_SPLITS)
-        turns = min(-(-tiles // wanted), _MOST_TILES, _MOST_KEYS // bn)
-        crowded = plan.heads * padded(max(attention.widths)) > warps * _MOST_QUERY_VALUES // 4
-        if crowded or (not waves and tiles > _MOST_UNSPLIT_TILES):
-            continue
-        tiling = {"BN": bn, "splits": -(-tiles // turns), "warps": warps, "stages": 3}
+        wanted = max(waves * machine.multiprocessors / blocks, 1)
+        turns = min(max(round(tiles / wanted), -(-tiles // _MOST_SPLITS)), _MOST_TILES, _MOST_KEYS // bn)
+        tiling = {"BN": bn, "splits": -(-tiles // turns), "warps": 4, "stages": 3, "registers": registers}
         for config in fitted(tiling, 2 * bn * row_bytes, machine, 2 * _MOST_HEADS * row_bytes):
-            yield from [config | {"pdl": 1}] * machine.has_dependent_launch
-            yield from [config | {"pdl": 0}] * (not machine.has_dependent_launch or at % 2 == 0)
+            yield config | {"ahead": 1, "late": 1, "pdl": pdl}
 
 
 def write(match: Match) -> Offers:
@@ -254,8 +264,8 @@ def write(match: Match) -> Offers:
     functions, sizes = plan.functions, ", ".join(f"{name}={value}" for name, value in plan.sizes.items())
     forward = f"""out = x0.new_empty({out.shape}, dtype=torch.{out.dtype})
 return split_attention(
-    out, {functions.arguments(match)}, (positions, vectors, caches, scores), CONFIG,
-    {sizes},
+    out, {functions.arguments(match)}, (positions, vectors, caches, scores), tl.{plan.dtype},
+    Sizes({sizes}), CONFIG,
 )"""
     action = "Store the new key and value, and attend" if match.writes else "Attend"
     description = f"{action} to the live part of {attention.length} keys of {attention.widths[0]} features"
