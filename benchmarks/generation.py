@@ -80,6 +80,8 @@ CASES = {
 SAMPLING = {"do_sample": True, "temperature": 0.7, "top_k": 50, "top_p": 0.9}
 _TUNED = {"triton.cudagraphs": True, "coordinate_descent_tuning": True}
 _STEPS_TIMED = 8
+# More copies of a large model don't fit an 80 GB card, and while they wait for room, no other case gets any.
+_LARGE_WORKERS = 3
 
 
 def tuned_step(subject: Subject) -> dict[str, float]:
@@ -150,6 +152,10 @@ def _billions(case: Case) -> float:
     sizes = case.config
     width, inner, words = sizes["hidden_size"], sizes["intermediate_size"], sizes["vocab_size"]
     return float(width * (3 * (width + inner) * sizes["num_hidden_layers"] + words)) / 1e9
+
+
+def _is_large(name: str) -> bool:
+    return _billions(CASES[name]) > 4
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -235,18 +241,11 @@ class Session:
         case, run = CASES[name], self.out / name / "run"
         if read(run / "result.json").get("status", "failed") == "failed":
             shapes = f"batch={case.batch}", f"context={case.context}", f"seq={case.prompt}"
-            new = [
-                "--model",
-                self.subject(name).model,
-                "--generate",
-                "--dtype",
-                "bfloat16",
-                "--shapes",
-                *shapes,
-            ]
-            new += ["--effort", "quick", "--no-memory", "--sandbox", "off", "--out", str(run)]
+            new = ["--model", self.subject(name).model, "--generate", "--shapes", *shapes, "--out", str(run)]
+            new += ["--dtype", "bfloat16", "--effort", "quick", "--no-memory", "--sandbox", "off"]
+            workers = min(self.workers, _LARGE_WORKERS) if _is_large(name) else self.workers
             flags = ["--resume", str(run)] if (run / "run.json").exists() else new
-            command = [sys.executable, "-m", "kernelopt", "run", *flags, "--workers", str(self.workers)]
+            command = [sys.executable, "-m", "kernelopt", "run", *flags, "--workers", str(workers)]
             with self._lock, (run.parent / "run.log").open("a") as log:
                 if self._stopped:
                     return
@@ -291,7 +290,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     parser.add_argument("--out", type=Path, default=Path("runs/generation"))
     parser.add_argument("--jobs", type=int, default=max(1, cores() // 2), help="runs and tuned steps at once")
-    parser.add_argument("--workers", type=int, default=min(5, cores()), help="for each run")
+    parser.add_argument("--workers", type=int, default=min(4, cores()), help="for each run")
     parser.add_argument("--layers", type=int, help="in place of each model's own number, for a rehearsal")
     given = parser.parse_args()
     if unknown := set(given.cases) - CASES.keys():
@@ -301,20 +300,19 @@ def main() -> None:
     names = list(dict.fromkeys(given.cases)) or [name for name in CASES if name != "tiny"]
     # A compile on the CPU stops for no timing.
     jobs, workers = (given.jobs, given.workers) if card.memory_bytes() else (1, 1)
-    session, threads = (
-        Session(given.out.resolve(), names, given.layers, workers, jobs),
-        ThreadPoolExecutor(jobs),
-    )
+    session = Session(given.out.resolve(), names, given.layers, workers, jobs)
+    threads, tasks = ThreadPoolExecutor(jobs), []
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        tasks = []
         for name in names:
-            tasks += [
-                threads.submit(session.optimize, name),
-                threads.submit(session.measure, name, tuned_step),
-            ]
+            tasks.append(threads.submit(session.optimize, name))
+            if not _is_large(name):
+                tasks.append(threads.submit(session.measure, name, tuned_step))
+        tasks += [threads.submit(session.measure, name, tuned_step) for name in filter(_is_large, names)]
         for task in tasks:
             task.result()
+    except KeyboardInterrupt:
+        raise SystemExit("Interrupted. The same command goes on from here.") from None
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         session.stop()

@@ -69,6 +69,13 @@ def footprint(subject: Subject) -> tuple[int, bool]:
     return peak_bytes, any(isinstance(value, torch.Tensor) for value in kept)
 
 
+def step_footprint(subject: Subject) -> tuple[int, int]:
+    """The same for a step of generation, and how much of it is weights."""
+    with running(subject):
+        built, _, peak_bytes = _called(subject)
+    return peak_bytes, min(peak_bytes, sum(weight.nbytes for weight in built.model.parameters()))
+
+
 def first_look(subject: Subject) -> tuple[Capture, Signature]:
     """Both from one build, since a second job would queue for the model's memory again."""
     with running(subject):

@@ -30,7 +30,7 @@ from kernelopt.records.search import Candidate, Target
 from kernelopt.records.sizes import place_text
 from kernelopt.records.sources import kernel_names
 from kernelopt.tools.baselines import DEFAULT, EAGER, FREEZING
-from kernelopt.tools.capture import first_look, footprint
+from kernelopt.tools.capture import first_look, step_footprint
 from kernelopt.tools.ncu.profiles import MOST_KERNELS, profile_blocks
 from kernelopt.tools.worker import JobFailed, side_by_side
 from kernelopt.tools.workload import prefetch, short_name, subjects_of
@@ -138,7 +138,7 @@ def _start_baselines(context: Context) -> None:
     from kernelopt.verification.generation.paces import compile_generate
 
     pool, subject = context.pool, context.subject
-    pool.subject_bytes, _ = pool.call(footprint, subject, trusted=True)
+    pool.subject_bytes, pool.weight_bytes = pool.call(step_footprint, subject, trusted=True)
     context.begun(DEFAULT, context.examiner().up_to_standard)
     for mode in modes_at(subject, False):
         if mode != DEFAULT:

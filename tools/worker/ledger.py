@@ -30,6 +30,7 @@ OFF_PEAK_SHARE = 0.6
 SMALL_JOB_SHARE, SMALL_LANE_SHARE = 1 / 32, 1 / 8
 MODEST_SHARE = 0.25
 POLL_S = 0.1
+_SPARE_BYTES = 1 << 30
 
 
 def capacity_bytes() -> int:
@@ -39,6 +40,15 @@ def capacity_bytes() -> int:
 
 def is_large(size: int) -> bool:
     return size > capacity_bytes() * SMALL_JOB_SHARE
+
+
+def reservation(peaks: float, subject_bytes: int, weight_bytes: int) -> int:
+    """A language model's weights are held once and throughout, so off its peak a job still counts them whole.
+
+    At its peak, that leaves room for a frozen mode's copies, or for one weight in float64.
+    """
+    weights = min(peaks * weight_bytes, weight_bytes / OFF_PEAK_SHARE + _SPARE_BYTES)
+    return round(peaks * (subject_bytes - weight_bytes) + weights)
 
 
 def further_tries(size: int) -> list[int]:

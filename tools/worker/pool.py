@@ -92,7 +92,7 @@ class Pool:
         self.peak_bytes = 0
         # The most device memory that the model takes in eager mode. Jobs reserve multiples of it.
         self.subject_bytes = 0
-        # The part of that which no job holds more than twice: the weights of a step of generation.
+        # The part of that which a job holds only once: the weights of a step of generation.
         self.weight_bytes = 0
         # What every job that builds the model would import.
         self.libraries: list[str] = []
@@ -156,7 +156,7 @@ class Pool:
         job = _job(fn, *args)
         seen = [] if marks is None else marks
         attempt = functools.partial(self._run, timeout_s or self.settings.timeout_s, fresh, trusted, seen)
-        size = round(peaks * self.subject_bytes - max(0, peaks - 2) * self.weight_bytes) if peaks else None
+        size = ledger.reservation(peaks, self.subject_bytes, self.weight_bytes) if peaks else None
         with gpu_lock.seeing(self._visible):
             outcome, result = attempt(job, size)
             # A full card may be the neighbours' doing.

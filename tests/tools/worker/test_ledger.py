@@ -71,3 +71,12 @@ def test_a_reservation_blocks_until_it_ends_and_a_dead_one_does_not(tmp_path, mo
         assert not entered.is_set()
     assert entered.wait(30)
     thread.join()
+
+
+def test_three_jobs_on_an_8b_model_share_an_80_gb_card():
+    weights, capacity = 16_100 << 20, 76 << 30
+    baseline, judge = (ledger.reservation(peaks, weights + (300 << 20), weights) for peaks in (2.5, 3.5))
+    contexts = [ledger.WORKER_BYTES] * 6
+    assert ledger.may_start(judge, {"job": [baseline] * 2, "worker": contexts}, capacity)
+    assert not ledger.may_start(judge, {"job": [baseline] * 3, "worker": contexts}, capacity)
+    assert ledger.reservation(3.5, 1000, 0) == 3500
