@@ -56,8 +56,7 @@ def _time_variant(patch: Patch, inputs: list[Any], device: str) -> VariantTime:
                 time_us=timer.isolated_us(function_of(load_source(patch.source), "launch"), inputs, device)
             )
         loaded = GraphPatch(patch)
-        count = len(loaded.activations)
-        ready = [*loaded.arrange(*inputs[:count]), *loaded.prepare(*inputs[count:])]
+        ready = list(loaded.arguments(*inputs))
         forward = loaded.forward if loaded.opaque else _compiled(loaded.forward, ready)
         time = _chained_us if "pdl" in (patch.config or {}) else timer.isolated_us
         return named(time_us=time(forward, ready, device))

@@ -123,15 +123,13 @@ def _measure(case: Case, region: Region, patches: list[Patch], capture: Capture,
     if compiled:
         traced = make_fx(eager, tracing_mode="fake")(*inputs)
         row("torch.compile", torch.compile(entry_point(traced), dynamic=False), inputs)
-    count = sum(not spec.weight for spec in region.specs)
     for patch in patches:
         try:
             loaded = GraphPatch(patch)
             forward = (
                 loaded.forward if loaded.opaque else torch.compile(entry_point(loaded.forward), dynamic=False)
             )
-            args = (*loaded.arrange(*inputs[:count]), *loaded.prepare(*inputs[count:]))
-            row(patch.label or patch.description, forward, args)
+            row(patch.label or patch.description, forward, loaded.arguments(*inputs))
         except Exception as error:  # noqa: BLE001  A variant is candidate code, and fails alone.
             print(f"  failed: {patch.label}: {str(error)[-400:]}", flush=True)
 

@@ -79,7 +79,7 @@ class Rig:
                 return loaded(*inputs)
             # As in a bundle: the first call is recorded, here on other tensors, and the second repeats it.
             count, run = len(loaded.activations), runner(loaded)
-            given = [*inputs[:count], *loaded.prepare(*inputs[count:])]
+            given = [*inputs[:count], *loaded.prepare(*inputs[count:]), *loaded.summary(*inputs)]
             run([*(blank(spec, self.device) for spec in loaded.activations), *given[count:]])
             return run(given)
 

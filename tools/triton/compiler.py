@@ -154,7 +154,7 @@ def call_on_blanks(
         loaded, inputs = GraphPatch(patch), [blank(spec, device) for spec in patch.region.specs]
         count = len(loaded.activations)
         note(weights := loaded.prepare(*inputs[count:]))
-        loaded.forward(*loaded.arrange(*inputs[:count]), *weights)
+        loaded.forward(*loaded.arrange(*inputs[:count]), *weights, *loaded.summary(*inputs))
     elif patch.kind == "kernel" and block:
         function_of(load_source(patch.source), "launch")(*blank_launch(block, device))
     else:

@@ -211,7 +211,7 @@ def _graph_call(check: Check, problem: RegionProblem) -> Callable[[], Any]:
             given = zip(problem.guards, arranged, strict=False)
             copies = {guard.name: tensor for guard, tensor in given if tensor is not guard.tensor}
             before = {name: checksum(tensor) for name, tensor in copies.items()}
-            results = patch.forward(*arranged, *prepared[problem.trial])
+            results = patch.forward(*arranged, *prepared[problem.trial], *patch.summary(*problem.inputs))
         for name, tensor in copies.items():
             if checksum(tensor) != before[name]:
                 raise PatchError(f"it changed {name}, which the original leaves alone")

@@ -23,6 +23,7 @@ class Offer(NamedTuple):
     guard: Guard = FIXED
     keeps: Sequence[Node] = ()
     fallback: bool = False
+    summary: tuple[Node, str] | None = None
 
     def source(self, match: Match) -> str:
         parts, parameters = (
@@ -33,7 +34,16 @@ class Offer(NamedTuple):
             lines, names = self._preparation(match, self.prepared)
             parts.append(function("prepare", match.weights, [*lines, f"return {as_tuple(names)}"]))
             parameters = ", ".join(filter(None, [match.activations, *names]))
-        parts.append(function("forward", parameters, self.forward.splitlines()))
+        body = self.forward.splitlines()
+        if self.summary:
+            parts.append(
+                function("summarize", str(match.name(self.summary[0])), [f"return {self.summary[1]}"])
+            )
+            if starred := parameters.partition("*")[2]:
+                body.insert(0, f"*{starred}, summary = {starred}")
+            else:
+                parameters += ", summary"
+        parts.append(function("forward", parameters, body))
         tail = "\n\n".join(filter(None, parts))
         if self.kernels:
             return compose(*self.kernels, tail=f"import torch\n{tail}")

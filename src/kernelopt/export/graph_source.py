@@ -35,6 +35,12 @@ class Site:
     weights: list[fx.Node]
     forward: str
     prepare: str | None
+    summarize: str | None
+
+    @property
+    def summarized(self) -> list[fx.Node]:
+        at = self.patch.summarized
+        return [] if at is None else [[*self.activations, *self.weights][at]]
 
     @property
     def op(self) -> str:
@@ -84,6 +90,7 @@ class Listing:
         self.folding = [root for root, site in sites.items() if site.prepare]
         self.names = {node: node.name for node in self.graph.nodes}
         self.nodes = {node.name: node for node in self.graph.nodes}
+        self.summaries: set[str] = set()
         # A call is listed under its first end.
         self.calls = {self.nodes[end]: root for root, site in sites.items() for end in site.cut.ends}
         taken = {*self.names.values(), *support.values(), "torch", "folded"}
@@ -98,7 +105,7 @@ class Listing:
         if node not in self.calls:
             return node.all_input_nodes
         site = self.sites[self.calls[node]]
-        return [self.calls[node], *site.activations, *([] if site.prepare else site.weights)]
+        return [self.calls[node], *site.activations, *(site.summarized if site.prepare else site.weights)]
 
     def _needed(self, roots: Iterable[fx.Node], patched: bool) -> list[fx.Node]:
         found, pending = set(), list(roots)
@@ -160,6 +167,11 @@ class Listing:
             given.append(f"*folded[{self.folding.index(root)}]")
         else:
             given += [self.names[node] for node in site.weights]
+        for node in site.summarized:
+            given.append(summary := f"{site.summarize}_of_{node.name}")
+            if summary not in self.summaries:
+                self.summaries.add(summary)
+                lines.append(f"{summary} = {site.summarize}({self.names[node]})")
         target = f"{', '.join(results)} = " if results else ""
         if patch.opaque:
             read, *state = op_arguments(given, patch.written)

@@ -160,12 +160,20 @@ def _sites(linker: Linker, wiring: Wiring, patches: Sequence[Patch]) -> dict[fx.
     for patch, cut in sorted(matches, key=lambda match: max(nodes[name] for name in match.cut.names)):
         if patch.id not in linked:
             label = _label(len(linked) + 1, patch)
-            wanted = {"forward": f"patch_{label}", "prepare": f"prepare_{label}"}
+            wanted = {"forward": f"patch_{label}"} | {
+                name: f"{name}_{label}" for name in ("prepare", "summarize")
+            }
             linked[patch.id] = GraphPatch(patch), linker.add(_title(patch), patch.source, wanted)
         loaded, names = linked[patch.id]
         inputs, count = [nodes[name] for name in cut.inputs], len(loaded.activations)
         sites[nodes[cut.ends[0]]] = Site(
-            loaded, cut, inputs[:count], inputs[count:], names["forward"], names.get("prepare")
+            loaded,
+            cut,
+            inputs[:count],
+            inputs[count:],
+            names["forward"],
+            names.get("prepare"),
+            names.get("summarize"),
         )
     return sites
 

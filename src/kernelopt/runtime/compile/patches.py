@@ -1,5 +1,6 @@
 """Turning a patch's source into something that runs. This executes the patch."""
 
+import inspect
 import linecache
 import sys
 from types import ModuleType
@@ -64,6 +65,24 @@ class GraphPatch:
             raise PatchError("an opaque patch's OUTPUT_LAYOUT is recorded, contiguous or channels_last")
         self._dtypes = [getattr(torch, spec.dtype) for spec in self.outputs]
         self._forward = function_of(self.module, "forward")
+        # The position of the input that `summarize` takes, if the file has that function.
+        self.summarized = self._summarized() if hasattr(self.module, "summarize") else None
+
+    def _summarized(self) -> int:
+        names = [node.name for node in self.region.inputs]
+        taken = list(inspect.signature(function_of(self.module, "summarize")).parameters)
+        if len(taken) != 1 or taken[0] not in names:
+            raise PatchError(f"summarize must take one parameter, called one of {', '.join(names)}")
+        return names.index(taken[0])
+
+    def summary(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """From the region's inputs to what `forward` takes after the weights."""
+        return () if self.summarized is None else (self.module.summarize(inputs[self.summarized]),)
+
+    def arguments(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """From the region's inputs to all that `forward` takes."""
+        count = len(self.activations)
+        return *self.arrange(*inputs[:count]), *self.prepare(*inputs[count:]), *self.summary(*inputs)
 
     def prepare(self, *weights: torch.Tensor) -> tuple[torch.Tensor, ...]:
         if not self.prepares:
@@ -102,5 +121,4 @@ class GraphPatch:
         return arranged(result, self.output_layout, self.outputs[at], self.symbolic)
 
     def __call__(self, *inputs: torch.Tensor) -> Any:
-        count = len(self.activations)
-        return self.forward(*self.arrange(*inputs[:count]), *self.prepare(*inputs[count:]))
+        return self.forward(*self.arguments(*inputs))

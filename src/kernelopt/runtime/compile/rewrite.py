@@ -100,12 +100,19 @@ def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> 
         for root, tensors in prepared.items()
     }
     specs = {node.name: node.value for node in traced.graph.nodes}
+
+    @functools.cache
+    def summary(name: str, source: fx.Node) -> fx.Node:
+        return graph.call_function(summarized, (name, new[source]))
+
     for node in in_order_of_calls(traced, matches):
         if node in sites:
             site = sites[node]
             weights = extra[node] if node in extra else [new[weight] for weight in site.weights]
-            arguments = (*(new[activation] for activation in site.activations), *weights)
-            call = graph.call_function(patched, (_registered(site.patch), *arguments))
+            name, arguments = _registered(site.patch), [*map(new.__getitem__, site.activations), *weights]
+            if site.patch.summarized is not None:
+                arguments.append(summary(name, [*site.activations, *site.weights][site.patch.summarized]))
+            call = graph.call_function(patched, (name, *arguments))
             new |= {
                 end: graph.call_function(operator.getitem, (call, at)) for at, end in enumerate(site.ends)
             }
@@ -119,7 +126,11 @@ def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> 
     ]
     for at in set(range(len(placeholders))) - set(kept):
         graph.erase_node(new[placeholders[at]])
-    opaque = {end: site.patch.opaque for site in sites.values() for end in site.ends}
+    opaque = {
+        end: site.patch.opaque and site.patch.summarized is None
+        for site in sites.values()
+        for end in site.ends
+    }
     position = {node: at for at, node in enumerate(placeholders)}
     sources = {
         root: sorted(position[node] for node in _ancestors(list(site.weights)) if node in position)
@@ -164,6 +175,11 @@ def _registered(patch: GraphPatch) -> str:
     name = f"{patch.patch.id}{'_symbolic' if patch.symbolic else ''}"
     _registry[name] = patch, custom_op(patch) if patch.opaque else None
     return name
+
+
+def summarized(name: str, tensor: torch.Tensor) -> Any:
+    """Inductor traces this, once for all the places where a patch reads the tensor."""
+    return _registry[name][0].module.summarize(tensor)
 
 
 def patched(name: str, *tensors: torch.Tensor) -> list[torch.Tensor]:
