@@ -1,5 +1,6 @@
 """The targets that structure alone suggests. The analyzer ranks them, and may cut others."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from kernelopt.ir.aten import CONSTANT, GETITEM, INPUT, WRITE_BACK, GraphIndex, Node, Region
@@ -9,6 +10,7 @@ from kernelopt.records.roles import Capture
 from kernelopt.records.search import Candidate, Target
 from kernelopt.tools.device.floors import region_floor_us
 
+_MOST_MASKS = 3
 _SMALL_GRAPH = 16
 _LONGEST_CHAIN = 8
 
@@ -49,7 +51,9 @@ def dispatch_targets(capture: Capture, candidate: Candidate) -> list[Target]:
 
 
 def region_target(region: Region, indexes: Sequence[GraphIndex], capture: Capture) -> Target:
-    count = max(1, sum(len(occurrences(index, region)) for index in indexes))
+    places = [(index.graph.masks, cut.names) for index in indexes for cut in occurrences(index, region)]
+    masks = Counter(met[name] for met, names in places for name in names if name in met)
+    count = max(1, len(places))
     floor_us = region_floor_us(region, capture)
     ops = [name_of(node.op).strip("_") for node in region.nodes if "." in node.op]
     return Target(
@@ -59,6 +63,7 @@ def region_target(region: Region, indexes: Sequence[GraphIndex], capture: Captur
         region=region,
         occurrences=count,
         floor_us=floor_us and floor_us * count,
+        masks=masks.most_common(_MOST_MASKS),
     )
 
 

@@ -1,6 +1,7 @@
 """Worker jobs that time one target alone: as it stands, and under each variant of a patch."""
 
 import functools
+import statistics
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,13 +11,15 @@ import torch
 from kernelopt.compat.dispatcher import without_autocast
 from kernelopt.compat.graphs import aten_module
 from kernelopt.ir.aten import Region
+from kernelopt.ir.masks import mask_inputs
 from kernelopt.records.patch import Patch
 from kernelopt.records.search import Target, VariantTime
 from kernelopt.records.subject import Subject
+from kernelopt.runtime.compile.mask_shapes import shown_keys
 from kernelopt.runtime.compile.patches import GraphPatch, function_of, load_source
 from kernelopt.runtime.compile.regions import reference
 from kernelopt.runtime.compile.trace import entry_point
-from kernelopt.runtime.layouts import empty_of
+from kernelopt.runtime.layouts import distinct, empty_of
 from kernelopt.tools.device import gpu_lock, timer
 from kernelopt.tools.inductor.launches import blank_launch, copied, original_launch
 from kernelopt.tools.workload import running
@@ -44,11 +47,31 @@ def time_original(subject: Subject, target: Target) -> float:
 
 def time_variants(subject: Subject, target: Target, patches: list[Patch]) -> list[VariantTime]:
     with running(subject), without_autocast():
-        inputs = _inputs(target, subject.device)
-        return [_time_variant(patch, inputs, subject.device) for patch in patches]
+        cases = under_masks(target, _inputs(target, subject.device))
+        return [_time_variant(patch, cases, subject.device) for patch in patches]
 
 
-def _time_variant(patch: Patch, inputs: list[Any], device: str) -> VariantTime:
+def under_masks(target: Target, inputs: list[Any]) -> list[tuple[list[Any], int]]:
+    """The inputs under each mask that the model gave the target, with how often it did."""
+    places = [at for at, _ in mask_inputs(target.region)] if target.region else []
+    if len(places) != 1:
+        return [(inputs, 1)]
+    cases, blank = [], inputs[places[0]]
+    for shape, count in target.masks:
+        mask = blank.new_empty_strided(blank.shape, blank.stride())
+        shown, stored = shown_keys(shape, blank.device), distinct(mask)
+        if shown.numel() == stored.numel():
+            shown = shown.view(stored.shape)
+            if mask.is_floating_point():
+                stored.copy_(distinct(blank) * (not shape.plain)).masked_fill_(~shown, -torch.inf)
+            else:
+                stored.copy_(shown)[..., 1::2] *= shape.plain
+            cases.append(([mask if each is blank else each for each in inputs], count))
+    return cases or [(inputs, 1)]
+
+
+def _time_variant(patch: Patch, cases: list[tuple[list[Any], int]], device: str) -> VariantTime:
+    inputs = cases[0][0]
     named = functools.partial(VariantTime, patch=patch.id, label=patch.label or patch.description)
     try:
         if patch.kind == "kernel":
@@ -56,10 +79,11 @@ def _time_variant(patch: Patch, inputs: list[Any], device: str) -> VariantTime:
                 time_us=timer.isolated_us(function_of(load_source(patch.source), "launch"), inputs, device)
             )
         loaded = GraphPatch(patch)
-        ready = list(loaded.arguments(*inputs))
-        forward = loaded.forward if loaded.opaque else _compiled(loaded.forward, ready)
+        ready = [list(loaded.arguments(*given)) for given, _ in cases]
+        forward = loaded.forward if loaded.opaque else _compiled(loaded.forward, ready[0])
         time = _chained_us if "pdl" in (patch.config or {}) else timer.isolated_us
-        return named(time_us=time(forward, ready, device))
+        times = [time(forward, given, device) for given in ready]
+        return named(time_us=statistics.fmean(times, [count for _, count in cases]))
     except Exception as error:
         if device == "cuda":
             # Raises again when the context is poisoned, which ends the job: no later variant could run.

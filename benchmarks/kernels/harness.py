@@ -12,6 +12,7 @@ import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from kernelopt.agents.playbook.rule import propose
+from kernelopt.agents.targets import region_target
 from kernelopt.ir.aten import GraphIndex, Region
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief, Capture
@@ -25,6 +26,7 @@ from kernelopt.tools.device.ceilings import describe
 from kernelopt.tools.device.floors import region_floor_us
 from kernelopt.tools.device.timer import isolated_us
 from kernelopt.tools.inductor.launches import blank
+from kernelopt.tools.variant_times import under_masks
 from kernelopt.verification.accuracy.numerics import PlainAttention
 from kernelopt.verification.cases.draws import fill, generator_for
 from kernelopt.verification.cases.region_problem import domain_of
@@ -100,7 +102,9 @@ def _observed(region: Region, call: Callable[..., Any], args: Sequence[torch.Ten
 
 
 def _measure(case: Case, region: Region, patches: list[Patch], capture: Capture, compiled: bool) -> None:
-    inputs, eager = _inputs(region, case), reference(region)
+    target = region_target(region, list(map(GraphIndex, capture.graphs)), capture)
+    (inputs, _), *_ = under_masks(target, _inputs(region, case))
+    eager = reference(region)
     exact = sum(spec.nbytes for spec in (*region.specs, region.output)) <= FLOAT64_BYTES
     try:
         wide = [each.double() if exact and each.is_floating_point() else each for each in inputs]

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from kernelopt.agents.playbook.tiles import convolution, gemm
+from kernelopt.agents.playbook.tiles.attention import half_attention_configs
 from kernelopt.agents.playbook.tiles.recurrent import recurrent_configs
 from kernelopt.configs.cards import known_card, known_cards
 from kernelopt.configs.layers import resolve
@@ -49,7 +50,7 @@ def test_hopper_keeps_the_tilings_that_were_tuned_on_it(name):
     large = gemm.matmul_configs(1, 4096, 4096, 4096, True, card)
     assert values(large)[0] == (1, 128, 128, 64, 8, 3, 1, 1, 255, 1)
     assert values(gemm.attention_configs(128, card)) == [(128, 32, 8, 2), (64, 32, 4, 2)]
-    assert values(gemm.half_attention_configs(128, 128, card)) == [(64, 64, 4, 3), (128, 64, 8, 3)]
+    assert values(half_attention_configs(4096, 4096, 128, card))[1] == (128, 128, 8, 3, 1, 0)
     assert recurrent_configs(512, 10, 256, 1, 6, card)[0] == 6
 
 
@@ -58,7 +59,7 @@ def test_a_card_gets_tilings_for_every_product_if_it_has_tensor_cores(card):
     for m, n, k in itertools.product((1, 200, 8192), repeat=3):
         products = [gemm.matmul_configs(1, m, n, k, weight, card) for weight in (False, True)]
         others = [gemm.linear_tiles(m, n, k, card), convolution.classifier_tiles(m, n, k, card)]
-        others += [gemm.attention_configs(128, card), gemm.half_attention_configs(m, 128, card)]
+        others += [gemm.attention_configs(128, card), half_attention_configs(m, n, 256, card, 2)]
         assert {bool(each) for each in products + others} == {card.has_tensor_cores}
         assert card.has_tma or not any(config["TMA"] for each in products for config in each)
 

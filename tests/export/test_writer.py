@@ -14,6 +14,7 @@ from kernelopt.ir.aten import GraphIndex
 from kernelopt.records.patch import Patch
 from kernelopt.records.sources import kernel_fingerprint
 from kernelopt.records.subject import Subject
+from kernelopt.runtime.backend import stitch
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.tools.workload import build, build_class, running
 
@@ -323,3 +324,18 @@ def test_a_patch_with_several_results_writes_the_callers_cache(tmp_path, opaque,
             results = new(x + step, cache, at)
             torch.testing.assert_close((*results, cache), (*expected, expected[2]))
             assert results[2].data_ptr() == cache.data_ptr()
+
+
+def test_a_summary_of_a_prepared_weight_reaches_the_patch(tmp_path):
+    subject = subject_for(tmp_path)
+    patch, dispatch = patches_for(subject, opaque=True, marker="summary[0] - bias")
+    source = patch.source.replace("weight, bias)", "weight, bias, summary)")
+    patches = [
+        patch.model_copy(update={"source": f"{source}def summarize(w0):\n    return w0[None] * 1\n"}),
+        dispatch,
+    ]
+    built = build(subject)
+    with running(subject):
+        for new in (build_class(subject, exported(subject, patches, tmp_path)), stitch(built.model, patches)):
+            torch.testing.assert_close(new(*built.args), built.model(*built.args))
+    assert "= summarize_1_folded(" in (tmp_path / "exported.py").read_text()

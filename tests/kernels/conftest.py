@@ -36,6 +36,7 @@ def as_if_on_gpu(graph):
 @dataclass
 class Rig:
     device: str
+    on_gpu = staticmethod(as_if_on_gpu)
 
     def graphs(self, model, *args):
         if isinstance(model, torch.nn.Module):

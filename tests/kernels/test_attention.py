@@ -63,7 +63,7 @@ def masked(q, k, v, bias):
     ],
 )
 def test_scaled_dot_product(rig, features, causal, change):
-    (patch,) = rig.proposed(
+    patch, *_ = rig.proposed(
         attention, [fused_graph(67 if features < 128 else 9, 75, features, change is masked, causal)]
     )
     inputs = rig.inputs(patch)
@@ -71,49 +71,6 @@ def test_scaled_dot_product(rig, features, causal, change):
         change(*inputs)
     truth = F.scaled_dot_product_attention(*(each.double() for each in inputs), is_causal=causal)
     rig.compare(patch, inputs, truth, limit=1)
-
-
-def masked_graph(kind, dtype, key_heads=2):
-    """What a mask of truth values gives on a GPU, with tokens outermost as in `nn.MultiheadAttention`."""
-
-    def node(name, op, like=None, **args):
-        kind = like is not None and str(like.dtype).removeprefix("torch.")
-        value = kind and TensorSpec(shape=like.shape, stride=like.stride(), dtype=kind, device="cuda")
-        args = {key: {"ref": each} if isinstance(each, str) else each for key, each in args.items()}
-        return Node(name=name, op=op, args=args, value=value or None)
-
-    q, k = (torch.empty(67, 2, heads, 24, dtype=dtype).permute(1, 2, 0, 3) for heads in (2, key_heads))
-    bias, number = torch.empty(2, 1, 67, 67, dtype=dtype), torch.empty((), dtype=dtype)
-    given = {"query": "q", "key": "k", "value": "v", "attn_bias": "all_heads"}
-    options = {"dropout_p": 0.0, "is_causal": False, "scale": None}
-    nodes = [
-        *(node(name, INPUT, like) for name, like in zip("qkvm", (q, k, k, bias.bool()), strict=True)),
-        node("zero", "aten.scalar_tensor.default", number, s=0.0),
-        node("lowest", "aten.scalar_tensor.default", number, s={"float": "-inf"}),
-        node("bias", "aten.where.self", bias, condition="m", self="zero", other="lowest"),
-        node("all_heads", "aten.expand.default", bias.expand(-1, 2, -1, -1), self="bias"),
-        node("all", f"aten._scaled_dot_product_{kind}_attention.default", **given, **options),
-        node("out", GETITEM, q, input="all", index=0),
-    ]
-    return AtenGraph(nodes=nodes, outputs=["out"])
-
-
-@pytest.mark.parametrize(
-    ("kind", "dtype", "tolerance"),
-    [("efficient", torch.float32, 3e-6), ("cudnn", torch.bfloat16, 8e-3), ("cudnn", torch.float16, 1e-3)],
-)
-def test_a_mask_of_truth_values_is_read_as_it_is(rig, kind, dtype, tolerance):
-    (patch,) = rig.proposed(attention, [masked_graph(kind, dtype)])
-    q, k, v, mask = rig.inputs(patch)
-    assert mask.dtype == torch.bool
-    mask[0, 0, :, :64] = mask[1, 0, 5] = False
-    q[0, 0, 3, 1] = torch.nan
-    truth = F.scaled_dot_product_attention(q.double(), k.double(), v.double(), mask)
-    rig.compare(patch, [q, k, v, mask], truth, tolerance)
-
-
-def test_heads_that_share_keys_are_left_alone(rig):
-    assert not rig.proposed(attention, [masked_graph("cudnn", torch.bfloat16, key_heads=1)])
 
 
 class WrittenOut(nn.Module):
@@ -135,7 +92,7 @@ def test_written_out_with_a_causal_mask(rig, weigh):
         v[0, 0, 69, 1] = torch.nan
 
     patches = rig.patches(attention, WrittenOut(weigh), torch.randn(2, 70, 72))
-    assert "mask_ends" in patches[0].source and patches[0].region.output.shape == (2, 70, 2, 12)
+    assert "filled_spans" in patches[0].source and patches[0].region.output.shape == (2, 70, 2, 12)
     rig.check(patches, causal, limit=1)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from kernelopt.ir.aten import Node, Region, TensorSpec, refs
+from kernelopt.ir.masks import mask_inputs
 from kernelopt.ir.ops import is_view, name_of
 from kernelopt.runtime.compile.regions import reference
 from kernelopt.tools.inductor.launches import blank
@@ -25,6 +26,7 @@ from kernelopt.verification.cases.draws import (
 from kernelopt.verification.cases.guards import Guarded
 from kernelopt.verification.cases.key_masks import draw_keys, key_masks
 from kernelopt.verification.cases.problem import Problem
+from kernelopt.verification.cases.query_masks import draw_queries
 from kernelopt.verification.cases.trials import Trial
 
 # Like a view's, the result of these lies in a domain when their operand does.
@@ -145,7 +147,7 @@ class RegionProblem(Problem):
         self.inputs = [guard.tensor for guard in self.guards]
         self.domains = [domain_of(region, *pair) for pair in zip(region.inputs, self.inputs, strict=True)]
         self.activations = [at for at, spec in enumerate(region.specs) if not spec.weight]
-        self.key_masks = key_masks(region)
+        self.key_masks, self.query_masks = key_masks(region), dict(mask_inputs(region))
         self.has_convolution = any("convolution" in node.op for node in region.nodes)
         self.has_softmax = has_softmax(map(_op, region.nodes))
         self.is_random = any(
@@ -164,7 +166,7 @@ class RegionProblem(Problem):
         return [tensors] if tensors else []
 
     def draw(self, trial: Trial) -> bool:
-        if trial.masking and not self.key_masks:
+        if trial.masking and not (self.key_masks or self.query_masks):
             # Every draw gives a region's masks random values.
             return False
         for at, (tensor, domain) in enumerate(zip(self.inputs, self.domains, strict=True)):
@@ -173,6 +175,8 @@ class RegionProblem(Problem):
             rows = (each for each, own in zip(self.inputs, self.domains, strict=True) if own.positions)
             written = next((int(each.max()) for each in rows), None)
             draw_keys(self.inputs[mask.at], mask, trial, written)
+        for at, inverted in self.query_masks.items() if trial.masking else ():
+            draw_queries(self.inputs[at], inverted, trial)
         if trial.style != "uneven":
             return True
         for node, right, domain in list(zip(self.region.inputs, self.inputs, self.domains, strict=True))[1:]:

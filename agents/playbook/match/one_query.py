@@ -19,11 +19,11 @@ from kernelopt.agents.playbook.emit.coordinates import (
 )
 from kernelopt.agents.playbook.emit.elements import is_computable, lanes
 from kernelopt.agents.playbook.emit.proposal import FLOATS, spec_of
-from kernelopt.agents.playbook.match.attention import FUSED
 from kernelopt.agents.playbook.match.match import Match
 from kernelopt.agents.playbook.match.pattern import Op, Step
 from kernelopt.agents.playbook.match.terms import gives, gpu_activation, read_by
 from kernelopt.ir.aten import GETITEM, GraphIndex, Node
+from kernelopt.ir.masks import FUSED
 from kernelopt.ir.ops import name_of
 
 # What each gives for a row whose keys are all -inf.

@@ -46,10 +46,9 @@ class Tilings(NamedTuple):
     # Each with the longest k that it serves. A program is then mostly its start and its end, and fewer
     # registers let more overlap.
     short_products: tuple[tuple[int, Product], ...] = ()
-    # In float32 for heads of up to 64 features and for wider ones, and in 16 bits.
+    # In float32 for heads of up to 64 features and for wider ones.
     narrow_attention: tuple[Flash, ...] = ()
     wide_attention: tuple[Flash, ...] = ()
-    half_attention: tuple[Flash, ...] = ()
 
 
 HOPPER = Tilings(
@@ -69,7 +68,6 @@ HOPPER = Tilings(
     ),
     narrow_attention=(Flash(64, 64, 4, 2), Flash(64, 32, 4, 3)),
     wide_attention=(Flash(128, 32, 8, 2), Flash(64, 32, 4, 2)),
-    half_attention=(Flash(64, 64, 4, 3), Flash(128, 64, 8, 3)),
 )
 # Sums live in tensor memory, which can't hold those of 128 queries of a wide head.
 BLACKWELL = HOPPER._replace(wide_attention=HOPPER.wide_attention[1:])

@@ -78,11 +78,6 @@ def attention_configs(features: int, machine: Machine) -> list[Config]:
     return _attention(tilings, features, 4, machine)
 
 
-def half_attention_configs(queries: int, features: int, machine: Machine) -> list[Config]:
-    tilings = [each for each in tilings_for(machine).half_attention if each.BM == 64 or queries > 64]
-    return _attention(tilings, features, 2, machine)
-
-
 def is_small(m: int, n: int, k: int) -> bool:
     """Whether a 16-bit product is bound by latency, so that launches and not tensor cores decide its time."""
     return m * n < 1 << 21 and m * n * k < 1 << 29

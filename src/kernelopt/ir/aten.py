@@ -177,6 +177,20 @@ class Cut(Record):
         return self.outside(self.region.ends)
 
 
+class MaskShape(Record):
+    """Which keys a mask left each query in the traced call: a span from a first key up to an end."""
+
+    # Without the repeats of an expanded mask.
+    shape: tuple[int, ...]
+    # So many rows in a row, each with this step of its first key and of its end from the row before.
+    runs: tuple[tuple[int, int, int], ...]
+    # The share of all keys that lie in the spans, and whether the mask adds 0 to all of those.
+    share: float
+    plain: bool
+    # If each query sees so many keys before its own position and so many after. None stands for all.
+    band: tuple[int | None, int | None] | None
+
+
 class AtenGraph(Record):
     """One graph that Dynamo captured, in execution order. It ends with a WRITE_BACK to each changed input."""
 
@@ -188,6 +202,8 @@ class AtenGraph(Record):
     effects: list[str] = []
     # The nodes that show the memory of their first operand.
     views: list[str] = []
+    # By the name of the node that attention adds. Only `trace_model` has the values to note these.
+    masks: dict[str, MaskShape] = {}
 
     @property
     def fingerprint(self) -> str:

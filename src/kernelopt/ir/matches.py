@@ -1,18 +1,22 @@
 """Where a region occurs in a graph."""
 
 import bisect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from kernelopt.ir.aten import Cut, GraphIndex, Node, Region, TensorSpec, renamed
+from kernelopt.ir.aten import AtenGraph, Cut, GraphIndex, Node, Region, TensorSpec, renamed
+from kernelopt.ir.masks import sources_of
 from kernelopt.ir.schedule import conflict
 from kernelopt.records.guard import FIXED
 from kernelopt.records.patch import Patch
+from kernelopt.records.sources import resizes
 
 # The second operands of pointwise ops.
 _BROADCAST_ARGUMENTS = {"other", "min", "max"}
 # Its slope is called `weight`, which elsewhere is not broadcast.
 _PRELU = "aten._prelu_kernel.default"
+_RESHAPES = ("aten.view.default", "aten.expand.default")
+_WHOLE = {"start": 0, "end": 2**63 - 1, "step": 1}
 # How many of the next candidates are tried for each further branch of a region, which keeps matching linear.
 _NEAREST = 8
 
@@ -41,7 +45,11 @@ def match_patches(
     found = [
         Match(patch, cut)
         for patch, region in usable[::-1]
-        for cut in occurrences(index, region, symbolic=symbolic)
+        for cut in (
+            _resized(index, region)
+            if symbolic and resizes(patch.source) and not region.writes
+            else occurrences(index, region, symbolic=symbolic)
+        )
         if admits is None or admits(Match(patch, cut))
     ]
     found.sort(
@@ -63,6 +71,43 @@ def match_patches(
     while (loser := conflict(index, [match.cut for match in matches])) is not None:
         del matches[loser]
     return matches
+
+
+def _resized(index: GraphIndex, region: Region) -> Iterator[Cut]:
+    """Where the graph has the region with symbols for its views' sizes.
+
+    What is made to such a size, as a causal mask is, counts as no weight there.
+    """
+    own = GraphIndex(AtenGraph(nodes=_unsized(region.inputs + region.nodes), outputs=region.results))
+    needed = {node.name for name in region.results for node in sources_of(own, own.nodes[name])}
+    pattern = own.cut(needed, region.results)
+    names = {new: name for name, new in pattern.names.items()}
+    region = region.model_copy(update={"nodes": [node for node in region.nodes if node.name in needed]})
+    loose = GraphIndex(index.graph.model_copy(update={"nodes": _unsized(index.graph.nodes)}))
+    for found in occurrences(loose, pattern.region):
+        cut = Cut(region=region, names={name: names[new] for name, new in found.names.items()})
+        pairs = zip(_sizes(map(index.nodes.__getitem__, cut.nodes)), _sizes(region.nodes), strict=True)
+        if all(size == example or isinstance(size, dict) for size, example in pairs):
+            yield cut
+
+
+def _sizes(nodes: Iterable[Node]) -> list[Any]:
+    return [size for node in nodes if node.op in _RESHAPES for size in node.args["size"]]
+
+
+def _unsized(nodes: Sequence[Node]) -> list[Node]:
+    """Nothing reads a copy or a whole slice any more, since it depends on the sizes which a trace has."""
+    skipped: dict[str, str] = {}
+    blanks = []
+    for node in nodes:
+        ones = (1,) * len(node.value.shape) if node.value else ()
+        value = node.value and node.value.model_copy(update={"shape": ones, "stride": ones, "weight": False})
+        args = renamed(node.args, lambda name: skipped.get(name, name))
+        args |= {"size": None} if node.op in _RESHAPES else {}
+        if node.op == "aten.clone.default" or (node.op == "aten.slice.Tensor" and args | _WHOLE == args):
+            skipped[node.name] = args["self"]["ref"]
+        blanks.append(node.model_copy(update={"args": args, "value": value}))
+    return blanks
 
 
 def _misfits(index: GraphIndex, cut: Cut) -> int:

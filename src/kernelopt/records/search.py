@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from kernelopt.ir.aten import Region
+from kernelopt.ir.aten import MaskShape, Region
 from kernelopt.records.base import Record
 from kernelopt.records.blocks import Block, KernelProfile, Tier
 from kernelopt.records.gates import GateResult
@@ -26,6 +26,8 @@ class Target(Record):
     # Totals over all occurrences.
     time_us: float | None = None
     floor_us: float | None = None
+    # The masks that its attention met in the model, each with the number of its occurrences.
+    masks: list[tuple[MaskShape, int]] = []
 
     @property
     def id(self) -> str:

@@ -62,6 +62,11 @@ def prepares(source: str) -> bool:
     return re.search(r"^(def prepare\(|prepare\s*=)", source, re.M) is not None
 
 
+def resizes(source: str) -> bool:
+    """Whether a graph patch says itself how large its results are, at any size of its inputs."""
+    return "\ndef result_shapes(" in source and not prepares(source)
+
+
 def is_opaque(source: str) -> bool:
     """Whether a graph patch runs as written, instead of being traced by Inductor."""
     stated = constants(source) if "OPAQUE" in source else {}

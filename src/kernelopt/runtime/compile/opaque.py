@@ -8,7 +8,7 @@ import torch
 
 from kernelopt.compat.dispatcher import OpOverload
 from kernelopt.compat.inductor import call_as_is
-from kernelopt.records.sources import imports_triton
+from kernelopt.records.sources import imports_triton, resizes
 from kernelopt.runtime.compile.patches import GraphPatch
 from kernelopt.runtime.compile.regions import reference
 from kernelopt.runtime.launch.tape import Run, Taped, can_be_taped
@@ -78,7 +78,9 @@ def _fake(patch: GraphPatch, inputs: list[torch.Tensor]) -> Any:
     kind = patch.region.output.device
     device = inputs[0].device if inputs and inputs[0].device.type == kind else kind
     shapes: list[Any] = [spec.shape for spec in patch.outputs]
-    if patch.symbolic:
+    if patch.symbolic and resizes(patch.patch.source):
+        shapes = patch.module.result_shapes(*inputs[: len(patch.region.inputs)])
+    elif patch.symbolic:
         count = len(patch.activations)
         weights = [empty_of(spec, device) for spec in patch.region.specs[count:]]
         given = [each.clone() if at in patch.written else each for at, each in enumerate(inputs[:count])]

@@ -18,6 +18,7 @@ from kernelopt.compat.tensors import is_traceable_wrapper_subclass
 from kernelopt.ir.aten import CONSTANT, GETITEM, INPUT, AtenGraph, Cut, Node, TensorSpec, refs
 from kernelopt.records.guard import Guard
 from kernelopt.runtime.compile import recurrent
+from kernelopt.runtime.compile.mask_shapes import mask_shapes
 
 aten = torch.ops.aten
 _IDENTITIES = (aten.detach.default, aten.alias.default, aten.lift_fresh.default)
@@ -79,17 +80,20 @@ def trace_model(
 ) -> list[AtenGraph]:
     """The graphs of one call, which runs eagerly. A graph that can't be made functional is left out."""
     graphs: list[AtenGraph] = []
+    noted: list[AtenGraph] = []
 
     def backend(module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         traced = try_trace(module, inputs)
         if traced and traced.graph not in graphs:
             graphs.append(traced.graph)
+            masks = mask_shapes(traced.module, traced.graph, inputs)
+            noted.append(traced.graph.model_copy(update={"masks": masks}))
         return module.forward
 
     layers = recurrent.has_layers(model)
     with torch.no_grad(), recurrent.tracing_layers(layers):
         torch.compile(entry_point(model, layers), backend=backend, dynamic=False)(*args, **(kwargs or {}))
-    return graphs
+    return noted
 
 
 def try_trace(module: fx.GraphModule, inputs: Sequence[Any]) -> Traced | None:
