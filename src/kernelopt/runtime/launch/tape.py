@@ -35,6 +35,7 @@ _ALIGNMENT = 64
 # A patch that is right for any size has one for each size that it meets.
 _MOST_TAPES = 512
 _recording = threading.RLock()
+_thread = threading.local()
 
 
 def can_be_taped(source: str) -> bool:
@@ -207,6 +208,10 @@ class Taped:
 
     def __call__(self, inputs: Sequence[torch.Tensor]) -> Any:
         device = self._driver.get_current_device()
+        if not hasattr(_thread, "has_context") and torch.cuda.is_initialized():
+            # Triton encodes a tensor descriptor before its launch gives a new thread the card's context.
+            torch.cuda.set_device(device)
+            _thread.has_context = True
         stream = self._driver.get_current_stream(device)
         layouts = [(each.shape, each.stride(), each.data_ptr() % _ALIGNMENT) for each in inputs]
         key = (device, float32_precisions(), *layouts)
