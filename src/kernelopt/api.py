@@ -37,7 +37,7 @@ class Optimized:
 
     @property
     def speedup(self) -> float:
-        """Over default torch.compile."""
+        """Over default torch.compile, or for generation per token over transformers' own `generate()`."""
         return self.result.speedup
 
     def save(self, path: str | Path) -> Path:
