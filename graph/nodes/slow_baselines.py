@@ -103,7 +103,7 @@ def _with_best_step(state: State, context: Context) -> State:
     """`generate()` is timed again where another mode now has the fastest step. The bucket stays served."""
     from kernelopt.verification.generation.speed import gate_generation
 
-    *earlier, verdict = state["verdicts"] or [None]
+    earlier, verdict = state["verdicts"][:-1], next(reversed(state["verdicts"]), None)
     if not (verdict and verdict.accepted and verdict.generation):
         return state
     with staging(context.folder) as scratch:
