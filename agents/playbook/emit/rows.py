@@ -57,7 +57,7 @@ class RowFunctions(Functions):
 
     def _sum(self, source: Node, term: str) -> str:
         inside = f"column < {spec_of(source).shape[-1]}"
-        return self.let(f"tl.sum(tl.where({inside}, {term.format(self.of(source))}, 0.0))")
+        return self.let(f"tl.sum(tl.where({inside}, {term.format(self.of(source))}, 0.0), 1, keep_dims=True)")
 
     def _norm(self, node: Node, source: Node) -> str:
         count, centred = float(spec_of(source).shape[-1]), "{0}"
