@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from kernelopt.agents.playbook.emit.proposal import Config, power_of_two
-from kernelopt.agents.playbook.tiles.shared_memory import fitted
+from kernelopt.agents.playbook.tiles.shared_memory import fits, fitted
 from kernelopt.records.subject import Machine
 
-# A thread's loads of 16 bytes along the row and in a tile, then the warps for each SM that the grid aims at.
-_ONE_ROW = ((2, 8, 12), (2, 4, 16), (2, 16, 8), (1, 8, 32))
+# A thread's loads of 16 bytes along the row, and in a tile.
+_ONE_ROW = ((2, 8), (4, 16), (4, 8))
+_LANES, _HELD_ROWS, _HELD_DEPTH, _HELD_TILE_BYTES = 8, 8, 2048, 64 * 1024
 # Columns, depth and warps of a tile, then the programs for each SM that splitting the depth aims at.
-_SEVERAL_ROWS = ((64, 128, 4, 2), (64, 256, 4, 1), (32, 256, 4, 0), (128, 128, 8, 1), (16, 512, 2, 0))
+_SEVERAL_ROWS = ((64, 256, 4, 2), (64, 128, 4, 1), (32, 256, 4, 0), (128, 128, 8, 1), (16, 512, 2, 0))
 # With half of an SM's shared memory, the next launch's programs find room beside this one's.
 _STAGES, _STAGED_BYTES = 5, 100 * 1024
 _MOST_SHARES, _MOST_WARPS, _LOAD_BYTES, _WARP_LOAD_BYTES = 16, 16, 16, 512
@@ -34,22 +35,34 @@ def _tiles(sizes: Sizes, bn: int) -> int:
 
 def _ahead(sizes: Sizes, columns: int, machine: Machine) -> int:
     """How many weights of each of these columns a launch may fetch before it waits."""
-    return machine.l2_bytes // 4 // (columns * (1 + sizes.gated) * sizes.element_bytes)
+    return machine.l2_bytes // 6 // (columns * (1 + sizes.gated) * sizes.element_bytes)
 
 
 def _one_row(sizes: Sizes, machine: Machine) -> Iterator[Config]:
+    """Many short programs beat few long ones, since the next launch's programs move in as they leave."""
     padded = power_of_two(sizes.depth)
     column = padded * sizes.element_bytes * (1 + sizes.gated)
-    for along, loads, resident in _ONE_ROW:
-        least = _LOAD_BYTES // sizes.element_bytes if sizes.across else 1
+    least = _LOAD_BYTES // sizes.element_bytes if sizes.across else 1
+    for along, loads in _ONE_ROW:
         wanted = max(padded * sizes.element_bytes // along, least * column // loads) // _WARP_LOAD_BYTES
         warps = max(1, min(wanted, _MOST_WARPS))
         bn = max(least, min(warps * loads * _WARP_LOAD_BYTES // column, power_of_two(max(sizes.widths))))
-        tiles = _tiles(sizes, bn)
-        turns = -(-tiles // (machine.multiprocessors * max(1, resident // warps)))
-        ahead = min(turns - 1, _ahead(sizes, tiles * bn // turns, machine) // sizes.depth)
+        turns = 4 if _tiles(sizes, bn) > 128 * machine.multiprocessors else 1
         if bn * column + 4 * padded <= _REGISTER_BYTES:
-            yield {"BN": bn, "warps": warps, "turns": turns, "ahead": ahead}
+            yield {"BN": bn, "warps": warps, "lanes": 0, "turns": turns, "stages": 1, "ahead": 0}
+
+
+def _held_rows(sizes: Sizes, machine: Machine) -> Iterator[Config]:
+    """A tile of whole columns waits in shared memory, and the norm needs no launch of its own."""
+    padded = power_of_two(sizes.depth)
+    usable = machine.has_tensor_cores and sizes.element_bytes == 2 and not sizes.across
+    if usable and sizes.rows <= _HELD_ROWS and 16 * _LANES <= padded <= _HELD_DEPTH:
+        bn = 8 if sizes.gated else 16
+        tile = bn * (1 + sizes.gated) * padded * 2
+        turns = -(-_tiles(sizes, bn) // (2 * machine.multiprocessors * (_HELD_TILE_BYTES // tile)))
+        if fits(tile + (_HELD_ROWS + 1) * padded * 2, machine):
+            shape = {"BN": bn, "warps": _LANES, "lanes": _LANES, "turns": turns, "stages": 2}
+            yield shape | {"ahead": min(1, turns - 1)}
 
 
 def _several_rows(sizes: Sizes, machine: Machine) -> Iterator[Config]:
@@ -66,11 +79,12 @@ def _several_rows(sizes: Sizes, machine: Machine) -> Iterator[Config]:
 
 
 def with_launches(configs: Sequence[Config], early: bool) -> list[Config]:
-    """With `early`, each as a dependent launch, and the first also without."""
-    plain = [{**config, "pdl": 0} for config in configs]
-    return [*({**config, "pdl": 1} for config in configs), *plain[:1]] if early else plain
+    """A dependent launch gains behind the other kernels of a step, so timing one alone must not decide."""
+    return [{**config, "pdl": int(early)} for config in configs]
 
 
 def few_rows_tiles(sizes: Sizes, machine: Machine) -> list[Config]:
-    configs = [*_one_row(sizes, machine)] * (sizes.rows == 1) or [*_several_rows(sizes, machine)]
+    held = [each for each in _held_rows(sizes, machine) if each["turns"] <= 8]
+    one = [*_one_row(sizes, machine)] * (sizes.rows == 1)
+    configs = [*held * (not one or len(sizes.widths) > 1), *(one or _several_rows(sizes, machine))]
     return [config for at, config in enumerate(configs) if config not in configs[:at]]

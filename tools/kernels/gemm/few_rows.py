@@ -76,10 +76,22 @@ def inverse_root(x: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def multiplied(tile: tl.tensor, x: tl.tensor) -> tl.tensor:
-    """With a row `x`, the tile still holds the weights."""
-    if x is not None:
-        tile = tl.sum(tile.to(tl.float32) * x, 1, keep_dims=True)
-    return tile
+    """With rows `x`, the tile still holds the weights."""
+    if x is None:
+        product = tile
+    elif len(x.shape) == 3:
+        product = tl.sum(tl.dot(tile, x, input_precision="ieee"), 0)
+    else:
+        product = tl.sum(tile.to(tl.float32) * x, 1, keep_dims=True)
+    return product
+
+
+@triton.jit
+def reserve_shared_memory(BYTES: tl.constexpr) -> None:
+    tl.inline_asm_elementwise(
+        f"{{ .shared .align 16 .b8 room[{BYTES}]; st.volatile.shared.u32 [room], 0; }} // $0",
+        "=r", [], tl.int32, False, 1,
+    )  # fmt: skip
 
 
 @triton.jit
@@ -113,35 +125,47 @@ def whole_columns(
     Weights: tl.tuple, Up: tl.tensor, tile: tl.tensor, k: tl.tensor, L: tl.constexpr, BN: tl.constexpr
 ) -> tl.tuple:
     which, column, W, lines = own_columns(Weights, tile, tl.arange(0, BN)[:, None], L, BN)
-    RAGGED: tl.constexpr = k.shape[1] > L.depth
+    RAGGED: tl.constexpr = k.numel > L.depth
     w = weight_tile(W, lines, k, L.depth, RAGGED)
     return which, column, w, w if Up is None else weight_tile(Up, lines, k, L.depth, RAGGED)
 
 
 @triton.jit
-def one_row_product(
+def whole_rows_product(
     X: tl.tensor, Weights: tl.tuple, Up: tl.tensor, Outs: tl.tuple, operands: tl.tuple, Kept: tl.tuple,
-    results: tl.constexpr, norm: tl.constexpr, L: tl.constexpr, BN: tl.constexpr, TURNS: tl.constexpr,
-    AHEAD: tl.constexpr, THREADS: tl.constexpr, PDL: tl.constexpr,
+    results: tl.constexpr, norm: tl.constexpr, L: tl.constexpr, BN: tl.constexpr, LANES: tl.constexpr,
+    TURNS: tl.constexpr, STAGES: tl.constexpr, ROOM: tl.constexpr, AHEAD: tl.constexpr, THREADS: tl.constexpr,
+    PDL: tl.constexpr,
 ) -> None:  # fmt: skip
-    """A program keeps the whole row in registers, so it takes the norm once for its TURNS tiles.
+    """A program holds whole rows, so it takes their norm itself, once for its TURNS tiles of whole columns.
 
-    Before it waits, it loads the first of them and has the L2 cache fetch AHEAD more.
+    Before it waits, it loads the first tile and has the L2 cache fetch AHEAD more. Without LANES it holds one
+    row. With them, each warp multiplies its own part of the depth on tensor cores.
     """
-    tile, row = tl.program_id(0), tl.arange(0, 1)[None, :]
-    k = tl.arange(0, triton.next_power_of_2(L.depth))[None, :]
+    BK: tl.constexpr = triton.next_power_of_2(L.depth)
+    BM: tl.constexpr = max(8, triton.next_power_of_2(L.rows)) if LANES else 1
+    tile, row, whole = tl.program_id(0), tl.arange(0, BM)[None, :], tl.arange(0, BK)[None, :]
+    k = whole
+    if LANES:
+        k = tl.arange(0, LANES)[:, None, None] * (BK // LANES) + tl.arange(0, BK // LANES)[None, None, :]
     if PDL:
         gdc_launch_dependents()
     which, column, w, up = whole_columns(Weights, Up, tile, k, L, BN)
-    if AHEAD > 0:
+    if ROOM:
+        reserve_shared_memory(ROOM)
+    if AHEAD:
         fetch_tiles(Weights, Up, tile + tl.num_programs(0), 0, L.depth, L, BN, AHEAD, THREADS)
+    line = tl.arange(0, BM)[:, None] if L.rows > 1 else 0
     if X is None:
-        x = tl.where(k < L.depth, norm(operands, Kept, 0, k, tile == 0, PDL), 0.0)
+        x = norm(operands, Kept, line, whole, (tile == 0) & (line < L.rows), PDL)
+        x = tl.where(whole < L.depth, x, 0.0)
     else:
         follow(PDL)
-        x = tl.load(X + k, k < L.depth, 0.0).to(tl.float32)
+        x = tl.load(X + line * L.depth + whole, (whole < L.depth) & (line < L.rows), 0.0).to(tl.float32)
+    if LANES:
+        x = tl.broadcast_to(x.to(w.dtype), (BM, BK)).reshape(BM, LANES, BK // LANES).permute(1, 2, 0)
     results(which, Outs, operands, row, column, w, up, x)
-    for turn in range(1, TURNS):
+    for turn in tl.range(1, TURNS, num_stages=STAGES):
         later = whole_columns(Weights, Up, tile + turn * tl.num_programs(0), k, L, BN)
         results(later[0], Outs, operands, row, later[1], later[2], later[3], x)
 
@@ -233,9 +257,9 @@ def few_rows(
     shape = {"AHEAD": ahead, "THREADS": 32 * config["warps"], "num_warps": config["warps"], **launch}
     norm, given = (x, None) if isinstance(x, Norm) else (Norm(None, ()), x.contiguous())
     if turns := config.get("turns"):
-        one_row_product[(triton.cdiv(tiles, turns),)](
-            given, tuple(weights), up, outs, operands, norm.kept, results, norm.function, layers, bn, turns,
-            **shape,
+        whole_rows_product[(triton.cdiv(tiles, turns),)](
+            given, tuple(weights), up, outs, operands, norm.kept, results, norm.function, layers, bn,
+            config["lanes"], turns, config["stages"], config.get("room", 0) * weights[0].is_cuda, **shape,
         )  # fmt: skip
         return
 
