@@ -226,10 +226,11 @@ def test_hidden_tiles_are_skipped_and_hidden_rows_are_as_in_torch(rig, backend, 
     problem = RegionProblem(patch.region, rig.device)
     problem.load(Trial(style="signed", seed=0))
     with_a_hole(*problem.inputs)
-    keys, values, *_ = inputs_of(patch, problem.inputs)
+    keys, values, _, mask = inputs_of(patch, problem.inputs)
     keys[0, :, 16:80] = values[0, :, 16:80] = torch.nan
     assert rig.run(patch, problem.inputs)[0].isfinite().all()
-    values[0, :, 80, 0] = torch.nan
+    # With the new key hidden too, a program must find another that is shown.
+    mask[0, ..., -1], values[0, :, 80, 0] = hidden, torch.nan
     assert rig.run(patch, problem.inputs)[0].isnan().sum() == 2
 
 

@@ -231,10 +231,12 @@ def attend_split(
         else:
             live = (mask > _hiding(tl.max(witness), row, first_head, SCORES, S.keys)) & (keys < S.keys)
             bits = tl.reduce(live.to(tl.uint32) << (cell // T.bn).to(tl.uint32), 0, _either)
-            first, last = _highest_bit(bits ^ (bits & (bits - 1))), _highest_bit(bits)
+            first = tl.maximum(_highest_bit(bits ^ (bits & (bits - 1))), 0)
             zero = tl.zeros(head.shape, tl.float32)
             sums = zero - float("inf"), zero + 0 * n[None, :], zero + 0 * tl.arange(0, T.be)[None, :]
-            for turn in range(tl.maximum(first, 0), tl.minimum(last + 1, T.turns)):
+            # Triton 3.9 loads single elements in a loop whose start is not a constant.
+            for step in range(tl.minimum(_highest_bit(bits) + 1, T.turns) - first):
+                turn = first + step
                 shown = tl.broadcast_to((bits >> tl.cast(turn, tl.uint32)) & 1 != 0, n.shape)
                 sums = _with_tile(sums, q, Caches, row, head, n + turn * T.splits * T.bn, shown, SCORES, S, T)
         weight = tl.sum(sums[1], 1, keep_dims=True)
