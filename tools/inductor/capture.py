@@ -23,7 +23,7 @@ def blocks_of(stitched: Stitched, model: nn.Module) -> list[Block]:
         for each in (module, *module.parameters(recurse=False), *module.buffers(recurse=False)):
             paths.setdefault(id(each), path)
     blocks = []
-    for at, (source, origins) in enumerate(zip_longest(stitched.sources, stitched.backend.origins)):
+    for at, (source, origins) in enumerate(zip_longest(stitched.sources, stitched.backend.origins or ())):
         inputs, nodes = origins or Origins([], {})
         named = Paths(
             inputs=[[paths[key] for key in group if key in paths] for group in inputs],

@@ -32,3 +32,7 @@ def attention_priorities() -> list[int]:
 
 def without_autocast() -> contextlib.AbstractContextManager[Any]:
     return torch._C._DisableAutocast()
+
+
+cudnn_attention = torch.ops.aten._scaled_dot_product_cudnn_attention.default
+efficient_attention = torch.ops.aten._scaled_dot_product_efficient_attention.default

@@ -97,6 +97,16 @@ def fakes(inputs: Sequence[Any]) -> list[Any]:
     return [fake(value) for value in inputs]
 
 
+def size_guard(sizes: Sequence[Any]) -> Callable[[Sequence[int]], bool]:
+    """Tells whether values for these inputs of the graph being compiled pass its guards so far."""
+    from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP
+
+    shapes: Any = torch._guards.TracingContext.get().fake_mode.shape_env  # type: ignore[union-attr]
+    text = sizes and shapes.produce_guards_expression(sizes, guards=shapes.get_pruned_guards(sizes))
+    code, names = compile(text or "True", "guards", "eval"), [f"t{at}" for at in range(len(sizes))]
+    return lambda values: eval(code, SYMPY_INTERP, {"L": dict(zip(names, values, strict=True))})
+
+
 def functional_graph(module: GraphModule, inputs: Sequence[Any]) -> GraphModule:
     """Dynamo's graph in ATen ops, without in-place ops but for final copies into changed inputs."""
     from torch._dispatch.python import enable_python_dispatcher

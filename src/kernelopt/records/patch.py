@@ -14,6 +14,8 @@ from kernelopt.records.sources import constants, tuning
 PatchKind = Literal["kernel", "graph", "dispatch"]
 PATCH_KINDS: tuple[PatchKind, ...] = ("kernel", "graph", "dispatch")
 PLAYBOOK = "playbook"
+# The fingerprint of a dispatch patch for every graph with symbolic sizes.
+SYMBOLIC = "symbolic"
 
 
 class Options(Record):
@@ -21,6 +23,7 @@ class Options(Record):
 
     replay: bool = False
     eager: bool = False
+    pack: bool = False
     inductor: dict[str, Any] = {}
 
     @property
@@ -107,7 +110,7 @@ def options_of(patches: Iterable[Patch]) -> Options:
         for name, value in constants(patch.source).items()
     }
     found: dict[str, Any] = {
-        name.lower(): bool(stated[name]) for name in ("REPLAY", "EAGER") if name in stated
+        name.lower(): bool(stated[name]) for name in ("REPLAY", "EAGER", "PACK") if name in stated
     }
     # Gate 1 refuses anything else.
     if isinstance(stated.get("INDUCTOR"), dict):

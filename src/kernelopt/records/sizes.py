@@ -6,10 +6,21 @@ from typing import Protocol
 from kernelopt.records.bundle import Call
 from kernelopt.records.subject import FORWARD
 
+# How many sizes of a range a warm-up sets out to give a CUDA graph.
+MOST_CAPTURED = 512
+
 
 def varying_dimensions(calls: Sequence[Call]) -> list[tuple[int, int]]:
     """The input and dimension of each size that differs among the calls."""
     return [place for place in _sizes(calls[0]) if len({_sizes(call).get(place) for call in calls}) > 1]
+
+
+def size_axes(calls: Sequence[Call]) -> dict[tuple[int, ...], list[tuple[int, int]]]:
+    """The varying dimensions that change together, by their sizes in each call."""
+    axes: dict[tuple[int, ...], list[tuple[int, int]]] = {}
+    for place in varying_dimensions(calls):
+        axes.setdefault(tuple(_sizes(call)[place] for call in calls), []).append(place)
+    return axes
 
 
 def lies_between(call: Call, verified: Sequence[Call]) -> bool:

@@ -28,7 +28,7 @@ from kernelopt.compat.tensors import tree_leaves
 from kernelopt.errors import FallbackWarning, InputError, PatchError, UncoveredCallError
 from kernelopt.ir.aten import GraphIndex
 from kernelopt.ir.matches import Match, match_patches
-from kernelopt.records.patch import Options, Patch, options_of
+from kernelopt.records.patch import PLAYBOOK, SYMBOLIC, Options, Patch, options_of
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.runtime.calls import card_of, unverified_here
 from kernelopt.runtime.compile import recurrent
@@ -40,11 +40,14 @@ from kernelopt.runtime.compile.precompile import precompile
 from kernelopt.runtime.compile.rewrite import rewrite
 from kernelopt.runtime.compile.trace import Traced, entry_point, weights_of
 from kernelopt.runtime.compile.trace_cache import cached_trace
+from kernelopt.runtime.compile.unplanned import plans
 from kernelopt.runtime.launch.aliases import Aliases
 from kernelopt.runtime.launch.direct import directly
+from kernelopt.runtime.launch.head_start import Starter
 from kernelopt.runtime.launch.launcher import Launcher
 from kernelopt.runtime.launch.overlap import overlap_check, writes_shared_memory
 from kernelopt.runtime.launch.replay import Lane
+from kernelopt.runtime.launch.sized import SizedLauncher, can_replay_sizes
 
 OVERLAPPED = "a graph wrote to a storage in which two of its inputs overlap"
 _WOULD_OVERLAP = (
@@ -60,6 +63,8 @@ class Shared:
     lane: Lane = field(default_factory=Lane)
     # Whether a call that would stay wholly eager raises instead.
     strict: bool = False
+    # The shapes of the tensors in the calls that have graphs of their own.
+    listed: set[Any] = field(default_factory=set)
 
 
 class Backend:
@@ -76,23 +81,30 @@ class Backend:
         # Likewise of those that their guards kept out of a graph that ran.
         self.refused: set[str] = set()
         self.sources: list[str] = []
-        self.origins: list[Origins] = []
+        # For each source, if it is set to a list before the first call. Only reports need them.
+        self.origins: list[Origins] | None = None
         self.modules: list[ModuleType] = []
         self.graphs = 0
         self.unmatched = 0
         # Set when a graph runs eagerly, because its inputs share memory that it writes.
         self.overlapped = False
-        # Set when one graph is all that `entry` does.
-        self.whole: Launcher | None = None
+        # Set when one graph is all that `entry` does. Of several with symbolic sizes, the last that ran.
+        self.whole: Starter | None = None
+        # Whether some graph gets a CUDA graph for each of its sizes.
+        self.replays_sizes = False
         # The function that `Stitched` compiles. A backend that is named to torch.compile has none.
         self.entry: CodeType | None = None
         # While this is a list, it gets the code, inputs and results of each graph that is a whole call.
         self.runs: list[tuple[Callable[..., Any], Sequence[Any], Sequence[Any]]] | None = None
-        self._launchers: weakref.WeakSet[Launcher] = weakref.WeakSet()
+        self._launchers: weakref.WeakSet[Starter] = weakref.WeakSet()
+        # The bodies of packed graphs, by their code. A batch of one has its own graph, and the same body.
+        self.bodies: dict[Hashable, Stitched] = {}
 
     def release(self) -> None:
         for launcher in self._launchers:
             launcher.release()
+        for body in self.bodies.values():
+            body.backend.release()
 
     def __call__(self, module: fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         tracked = any(isinstance(value, torch.Tensor) and value.requires_grad for value in inputs)
@@ -151,15 +163,16 @@ class Backend:
                 return results
 
         enforce_hook_guards()
-        self._note(origins_of(module, inputs))
+        self._note(module, inputs)
         self.applied |= applied
         self.graphs += 1
         self.unmatched += not applied
         return run
 
-    def _note(self, origins: Origins) -> None:
-        """For the sources that have none yet."""
-        self.origins += [origins] * (len(self.sources) - len(self.origins))
+    def _note(self, *graph: Any) -> None:
+        """The origins of the sources that have none yet."""
+        if self.origins is not None:
+            self.origins += [origins_of(*graph)] * (len(self.sources) - len(self.origins))
 
     def _is_whole(self, module: fx.GraphModule) -> bool:
         return self.entry is not None and is_whole_call(module, self.entry)
@@ -187,7 +200,7 @@ class Backend:
         refused: set[str],
     ) -> Callable[..., Any]:
         whole = self._is_whole(module)
-        fingerprint = None if traced.symbolic else traced.graph.fingerprint
+        fingerprint = SYMBOLIC if traced.symbolic else traced.graph.fingerprint
         dispatch = [
             patch for patch in self.patches if patch.kind == "dispatch" and patch.fingerprint == fingerprint
         ]
@@ -195,8 +208,17 @@ class Backend:
         # Freezing would compile the weights in.
         inductor = options.inductor | _options_for(traced)
         inductor.pop("freezing", None)
-        if options.replay:
+        if options.replay and not traced.symbolic:
             _check_replayable(inputs)
+        parts = None
+        if options.pack:
+            # Here, since defining its op imports Inductor.
+            from kernelopt.runtime.tokens.packed import Packed, split_of
+
+            parts = split_of(module, inputs, traced)
+        if not (parts or traced.symbolic):
+            dispatch = [patch for patch in dispatch if not patch.options.pack or patch.options.replay]
+        replay = options.replay and (not traced.symbolic or (not parts and can_replay_sizes(traced, inputs)))
 
         def admits(match: Match) -> bool:
             holds = traced.admits(match.patch.guard, match.cut)
@@ -208,7 +230,7 @@ class Backend:
         )
         applied.update(patch.id for patch in [*dispatch, *(match.patch for match in matches)])
         rewritten, compiled = None, None
-        if matches:
+        if matches or (traced.symbolic and self.patches and any(map(plans, traced.module.graph.nodes))):
             with without_autocast():
                 if not traced.symbolic and card_of(inputs):
                     precompile(list({match.patch.id: match.patch for match in matches}.values()))
@@ -219,20 +241,43 @@ class Backend:
                 if not options.eager:
                     compile_graph = inductor_compile if traced.symbolic else cached_compile
                     compiled = compile_graph(rewritten.module, values, on_compiled, inductor, weights)
-                    self._note(origins_of(module, inputs, rewritten))
+                    self._note(module, inputs, rewritten)
                     if rewritten.bare and not (traced.symbolic or options.replay):
                         compiled = directly(rewritten.module, values, compiled)
         elif not options.eager:
             compiled = cached_compile(module, inputs, on_compiled, inductor)
         compiled = compiled or forward_of(rewritten.module if rewritten else module)
-        if rewritten is None and not options.replay:
+        launcher: Starter | None = None
+        if rewritten or replay:
+            kind = SizedLauncher if replay and traced.symbolic else Launcher
+            self.replays_sizes |= kind is SizedLauncher
+            compiled = launcher = kind(compiled, traced, rewritten, inputs, replay, self.shared.lane, whole)
+            self._launchers.add(launcher)
+        if parts:
+            body = self._body(parts.body.module, options)
+            compiled = launcher = Packed(
+                parts, body, compiled, traced, inputs, options, self.shared.lane, self.shared.listed
+            )
+            self._launchers.add(launcher)
+        if not (launcher and whole):
             return compiled
-        launcher = Launcher(compiled, traced, rewritten, inputs, options.replay, self.shared.lane, whole)
-        self._launchers.add(launcher)
-        if whole:
-            self.whole = launcher
-            drop_idle_hook_guards(module)
-        return launcher
+        self.whole = launcher
+        drop_idle_hook_guards(module)
+        return functools.partial(self._as_whole, launcher) if traced.symbolic else launcher
+
+    def _as_whole(self, launcher: Starter, *inputs: Any) -> Any:
+        self.whole = launcher
+        return launcher(*inputs)
+
+    def _body(self, module: fx.GraphModule, options: Options) -> "Stitched":
+        """Only the playbook's patches are known to be right at sizes that no gate has tried."""
+        key = module.code, *map(id, module.buffers())
+        if key not in self.bodies:
+            source = Options(replay=True, eager=options.eager, inductor=options.inductor).source
+            launch = Patch(kind="dispatch", fingerprint=SYMBOLIC, source=source, description="", family="")
+            own = [patch for patch in self.patches if patch.kind == "graph" and patch.author == PLAYBOOK]
+            self.bodies[key] = Stitched(forward_of(module), [*own, launch], Shared(self.shared.lane), None)
+        return self.bodies[key]
 
 
 def _options_for(traced: Traced | None) -> dict[str, Any]:
@@ -285,7 +330,7 @@ class Stitched:
         # Set before a call at a new size, for which the patches' guards may make Dynamo compile again.
         self.may_compile = False
         # The launcher that can start early, and where its activations are among the call's inputs.
-        self._early: tuple[Launcher, list[int]] | None = None
+        self._early: tuple[Starter, list[int]] | None = None
 
     def _compile(self, backend: Callable[..., Any]) -> Callable[..., Any]:
         # A new one each time, since Dynamo compiles no more for code that has met its limit on recompiles.
@@ -363,7 +408,10 @@ class Stitched:
 
 
 def stitch(model: Callable[..., Any], patches: Sequence[Patch]) -> Stitched:
-    return Stitched(model, patches)
+    """For a run, whose reports name the modules that each kernel came from."""
+    stitched = Stitched(model, patches)
+    stitched.backend.origins = []
+    return stitched
 
 
 def kernelopt_backend(

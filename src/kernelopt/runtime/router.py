@@ -35,6 +35,7 @@ from kernelopt.runtime.compile.trace import entry_point
 from kernelopt.runtime.entries import target_of
 from kernelopt.runtime.launch.head_start import HeadStart
 from kernelopt.runtime.signatures import Arguments, Parameters
+from kernelopt.runtime.spans import Spans
 
 _FIRST_CALL = "this first call filled a cache of the model's, and so missed patches"
 _GRADIENTS = "this call needs gradients; for inference, call under torch.no_grad()"
@@ -71,10 +72,12 @@ class Router:
         manifest = bundle.manifest
         self.covers = [coverage for coverage in manifest.covers if coverage.entry == self.entry]
         self.between = manifest.between if manifest.between and manifest.between.entry == self.entry else None
+        shared.listed.update(leaf.shape for coverage in self.covers for leaf in coverage.call.leaves)
         self.patched = self.unchanged = 0
         self.reasons: Counter[str] = Counter()
         self.stitched: dict[Call | None, Stitched] = {}
         self._routes: dict[Hashable, Route | Miss] = {}
+        self._spans = Spans[Route](shared.listed)
         self._bound = {self.parameters.bound(coverage.call): coverage for coverage in self.covers}
         # Calls that change at every step would keep torch.compile compiling.
         steps = any(each.subject and self.entry in each.subject.left for each in self.covers)
@@ -156,8 +159,15 @@ class Router:
         with self.shared.lane.lock:
             if len(self._routes) >= _MOST_ROUTES:
                 self._routes.clear()
-            self._routes[key] = self._route(describe_call(self.model, leaves, nesting), card_of(leaves))
-            return self._routes[key]
+            route = self._spans.find(key, leaves)
+            if route is None:
+                route = self._route(describe_call(self.model, leaves, nesting), card_of(leaves))
+                if isinstance(route, Route) and route.varying:
+                    self._spans.add(key, leaves, route)
+            if isinstance(route, Route) and route.varying:
+                route.stitched.may_compile |= _may_compile(route.stitched.backend)
+            self._routes[key] = route
+            return route
 
     def ends(self) -> list[Call]:
         """The calls between whose sizes `between` serves."""
@@ -187,8 +197,6 @@ class Router:
         # Counted among the tensors, since an object without any may hold more or fewer values than it did.
         tensors = [at for at, leaf in enumerate(coverage.call.leaves) if leaf.shape is not None]
         varying = [] if name else [(tensors.index(at), size) for at, size in varying_dimensions(self.ends())]
-        if varying and any(patch.guard.sizes for patch in self.stitched[name].backend.patches):
-            self.stitched[name].may_compile = True
         return Route(self.stitched[name], self.parameters.respeller(call, coverage.call), varying)
 
     def _uncovered(self, call: Call) -> Miss:
@@ -233,6 +241,12 @@ class Router:
 
     def _named(self, reason: str) -> str:
         return reason if self.entry == FORWARD else f"{self.entry}: {reason}"
+
+
+def _may_compile(backend: Backend) -> bool:
+    """At a new size. A graph that has started early is known to take it."""
+    guarded = any(patch.guard.sizes or patch.kind == "dispatch" for patch in backend.patches)
+    return guarded and not (backend.whole and backend.whole.is_started)
 
 
 def _differences(parameters: Parameters, call: Call, verified: Call) -> list[str]:

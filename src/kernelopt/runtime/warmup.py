@@ -1,7 +1,9 @@
 """`kernelopt.warmup`: makes each call that a bundle covers, so that no request waits for a compile."""
 
 import itertools
+import math
 import os
+import time
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,12 +15,13 @@ import torch
 
 from kernelopt.errors import BundleError, FallbackWarning, KernelOptError
 from kernelopt.records.bundle import Call
-from kernelopt.records.sizes import varying_dimensions
+from kernelopt.records.sizes import MOST_CAPTURED, size_axes
 from kernelopt.runtime.backend import Backend, Shared, careful_turn
 from kernelopt.runtime.bundle import Bundle, read_bundle
 from kernelopt.runtime.calls import unverified_here
 from kernelopt.runtime.compile.archive import device_of, save_archive
 from kernelopt.runtime.compile.artifacts import artifacts_of
+from kernelopt.runtime.compile.unplanned import planning
 from kernelopt.runtime.examples import Unbuildable, examples_of
 from kernelopt.runtime.generation.state import bucket_of
 from kernelopt.runtime.loader import routers_of
@@ -32,6 +35,8 @@ if TYPE_CHECKING:
 _PASSES = 3
 # Triton compiles a kernel anew by whether each of its integers divides by this.
 _DIVISOR = 16
+# The time for the sizes that only get a CUDA graph. A convolution compiles for each image size.
+_CAPTURING_S = 60.0
 
 
 class _Unwarmed(Exception):
@@ -79,7 +84,7 @@ def _save(bundle: Bundle, routers: Sequence[Router]) -> Path:
                 for router in fresh:
                     backends += [stitched.backend for stitched in router.stitched.values()]
                     router.release()
-        return backends
+        return backends + [body.backend for each in backends for body in each.bodies.values()]
 
     return save_archive(bundle, artifacts_of(compile_all, device))
 
@@ -88,13 +93,15 @@ def _warm_all(routers: Sequence[Router]) -> None:
     for shared in {id(router.shared): router.shared for router in routers}.values():
         own = [router for router in routers if router.shared is shared]
         cards = sorted({card for router in own for card in cards_of(router.owner)})
-        with careful_turn(shared.lane), same_random_state(cards), torch.no_grad():
+        with careful_turn(shared.lane), same_random_state(cards), torch.no_grad(), planning():
             # One for all entries, since `decode` may read what `encode` left in the model.
             start = Snapshot(*(router.owner for router in own))
+            shared.lane.warming = True
             try:
                 for router in own:
                     _warm_entry(router, start)
             finally:
+                shared.lane.warming = False
                 start.restore()
 
 
@@ -109,7 +116,7 @@ def _warm_entry(router: Router, start: Snapshot) -> None:
                     f"warmup left out {router.entry}{coverage.call!s:.400}: {cause}. Make that call once."
                 )
                 warnings.warn(message, FallbackWarning, stacklevel=4)
-        for call in _calls_between(router.between.call, router.ends()) if router.between else ():
+        for call in _calls_between(router):
             # A model need not take every size.
             with suppress(_Unwarmed):
                 _warm(router, call, start, 1)
@@ -161,25 +168,15 @@ def _call(router: Router, args: Any, kwargs: Any, start: Snapshot) -> str | None
     return None
 
 
-def _calls_between(verified: Call, ends: Sequence[Call]) -> Iterator[Call]:
-    """Each size takes a run of values by itself, and then all combine their least and their special ones."""
-    axes: dict[tuple[int, ...], list[tuple[int, int]]] = {}
-    for at, dimension in varying_dimensions(ends):
-        axes.setdefault(tuple((end.leaves[at].shape or ())[dimension] for end in ends), []).append(
-            (at, dimension)
-        )
+def _calls_between(router: Router) -> Iterator[Call]:
+    """Those that may compile, and then those that get a CUDA graph."""
+    if router.between is None:
+        return
+    verified, axes = router.between.call, size_axes(router.ends())
     usual = tuple((verified.leaves[at].shape or ())[dimension] for (at, dimension), *_ in axes.values())
     ranges = [range(min(sizes), max(sizes) + 1) for sizes in axes]
-    runs = [
-        (*usual[:axis], size, *usual[axis + 1 :])
-        for axis, sizes in enumerate(ranges)
-        for size in [*sizes[: _DIVISOR + 1], *sizes[-2:]]
-    ]
-    special = [
-        sorted({sizes[0], size, sizes[-1], *[each for each in sizes[1:] if each % _DIVISOR == 0][:1]})
-        for sizes, size in zip(ranges, usual, strict=True)
-    ]
-    for point in dict.fromkeys([usual, *runs, *itertools.product(*special)]):
+
+    def call_at(point: Sequence[int]) -> Call:
         size_at = {place: size for places, size in zip(axes.values(), point, strict=True) for place in places}
         leaves = tuple(
             leaf.model_copy(
@@ -189,4 +186,36 @@ def _calls_between(verified: Call, ends: Sequence[Call]) -> Iterator[Call]:
             else leaf
             for at, leaf in enumerate(verified.leaves)
         )
-        yield verified.model_copy(update={"leaves": leaves})
+        return verified.model_copy(update={"leaves": leaves})
+
+    yield from map(call_at, _compiling_points(usual, ranges))
+    if None in router.stitched and router.stitched[None].backend.replays_sizes:
+        deadline = time.monotonic() + _CAPTURING_S
+        yield from (call_at(point) for point in _round_points(ranges) if time.monotonic() < deadline)
+
+
+def _compiling_points(usual: tuple[int, ...], ranges: Sequence[range]) -> list[tuple[int, ...]]:
+    """Each size takes a run of values by itself, and then all combine their least and their special ones.
+
+    Inductor tunes for the first. The rest start with the largest, whose memory the others then reuse.
+    """
+    runs = [
+        (*usual[:axis], size, *usual[axis + 1 :])
+        for axis, sizes in enumerate(ranges)
+        for size in [*sizes[: _DIVISOR + 1], *sizes[-2:]]
+    ]
+    special = [
+        {sizes[0], size, *sizes[-2:], *[each for each in sizes[1:] if each % _DIVISOR == 0][:1]}
+        for sizes, size in zip(ranges, usual, strict=True)
+    ]
+    return [usual, *sorted({*runs, *itertools.product(*special)} - {usual}, key=math.prod, reverse=True)]
+
+
+def _round_points(ranges: Sequence[range]) -> list[tuple[int, ...]]:
+    """All, or else the multiples of a power of two on the longest axes. The smallest gain most."""
+    lines = list(ranges)
+    while math.prod(map(len, lines)) > MOST_CAPTURED:
+        longest = max(lines, key=len)
+        step = 2 * longest.step
+        lines[lines.index(longest)] = range(-(-longest.start // step) * step, longest.stop, step)
+    return sorted(itertools.product(*lines), key=math.prod)

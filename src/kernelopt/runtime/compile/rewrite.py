@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from kernelopt.runtime.compile.finite import stays_finite
 from kernelopt.runtime.compile.opaque import custom_op
 from kernelopt.runtime.compile.patches import GraphPatch
 from kernelopt.runtime.compile.trace import Traced
+from kernelopt.runtime.compile.unplanned import plans, unplanned
 from kernelopt.runtime.launch.direct import is_view
 from kernelopt.runtime.launch.fold import Fold, Reads
 from kernelopt.runtime.launch.slab import address
@@ -72,7 +73,7 @@ def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> 
     placeholders = list(old.find_nodes(op="placeholder"))
     folding = {root: site for root, site in sites.items() if site.patch.prepares}
 
-    given = _ancestors([weight for site in folding.values() for weight in site.weights])
+    given = ancestors([weight for site in folding.values() for weight in site.weights])
     fold_from = [at for at, node in enumerate(placeholders) if node in given]
 
     def prepare(values: Sequence[Any]) -> tuple[Fold, dict[fx.Node, tuple[torch.Tensor, ...]]]:
@@ -117,7 +118,7 @@ def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> 
                 end: graph.call_function(operator.getitem, (call, at)) for at, end in enumerate(site.ends)
             }
         elif node.op != "placeholder":
-            new[node] = _copy(graph, node, new, specs, traced.symbolic)
+            new[node] = copied(graph, node, new, specs, traced.symbolic)
     graph.eliminate_dead_code()
     kept = [
         at
@@ -133,7 +134,7 @@ def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> 
     }
     position = {node: at for at, node in enumerate(placeholders)}
     sources = {
-        root: sorted(position[node] for node in _ancestors(list(site.weights)) if node in position)
+        root: sorted(position[node] for node in ancestors(list(site.weights)) if node in position)
         for root, site in folding.items()
     }
     return Rewritten(
@@ -199,7 +200,7 @@ def patched(name: str, *tensors: torch.Tensor) -> list[torch.Tensor]:
     return [*(each.clone() if not count or storage_id(each) in lasting else each for each in results), *state]
 
 
-def _copy(
+def copied(
     graph: fx.Graph,
     node: fx.Node,
     new: dict[fx.Node, fx.Node],
@@ -224,7 +225,7 @@ def _copy(
     if node.target in _READS_STRIDES or "scaled_dot_product" in str(node.target):
         args = fx.map_arg(node.args, as_traced)
     target: Any = aten.reshape.default if node.target is aten.view.default else node.target
-    return graph.call_function(target, args, kwargs)
+    return graph.call_function(unplanned if symbolic and plans(node) else target, args, kwargs)
 
 
 def _evaluate(node: fx.Node, module: fx.GraphModule, values: dict[fx.Node, Any]) -> Any:
@@ -240,11 +241,12 @@ def _evaluate(node: fx.Node, module: fx.GraphModule, values: dict[fx.Node, Any])
     return values[node]
 
 
-def _ancestors(nodes: list[fx.Node]) -> set[fx.Node]:
+def ancestors(nodes: list[fx.Node], known: Container[fx.Node] = ()) -> set[fx.Node]:
+    """With the nodes themselves, and no further than those that are known."""
     found: set[fx.Node] = set()
     while nodes:
         node = nodes.pop()
-        if node not in found:
+        if node not in found and node not in known:
             found.add(node)
             nodes += node.all_input_nodes
     return found

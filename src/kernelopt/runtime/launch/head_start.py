@@ -1,27 +1,41 @@
 """Starting the last call's graph before the next call has even been routed, since the GPU waits meanwhile."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 
-from kernelopt.runtime.launch.launcher import Launcher
 from kernelopt.runtime.launch.replay import Lane
 
 # Calls with equal tensors may go to different graphs, and each wrong guess costs a whole launch.
 _MOST_WASTED, _FADING = 1.5, 0.99
 
 
+class Starter(Protocol):
+    """What runs a graph, and can start it before the call is checked, as a `Launcher` does."""
+
+    activation_ids: list[int]
+
+    @property
+    def can_start_early(self) -> bool: ...
+    @property
+    def is_started(self) -> bool: ...
+    def __call__(self, *inputs: Any) -> Sequence[Any] | None: ...
+    def start_early(self, activations: Sequence[Any]) -> bool: ...
+    def end_early(self) -> bool: ...
+    def release(self) -> None: ...
+
+
 class HeadStart:
     def __init__(self, lane: Lane) -> None:
         self._lane = lane
         # The launcher, and the position or keyword of each of its activations.
-        self._guess: tuple[Launcher, list[Any]] | None = None
+        self._guess: tuple[Starter, list[Any]] | None = None
         self._route: object = None
         self._wasted = 0.0
 
     def learn(
-        self, route: object, launcher: Launcher | None, args: Sequence[Any], kwargs: Mapping[str, Any]
+        self, route: object, launcher: Starter | None, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> None:
         """After a call that `route` served, with `launcher` if that was all it did. Hold the lane's lock."""
         if route is self._route and (self._guess[0] if self._guess else None) is launcher:

@@ -28,7 +28,7 @@ _NOTHING = Fold([], frozenset(), finite=True)
 
 
 @dataclass
-class _Instance:
+class Instance:
     """What was built from one model's weights, where they lay then, and under which precision flags."""
 
     stamp: Any
@@ -43,10 +43,10 @@ class _Instance:
 
 
 @dataclass
-class _Started:
+class Started:
     """A launch whose results may be used if its weights prove unchanged. The checksum is under way."""
 
-    instance: _Instance
+    instance: Instance
     # A replay's activations, or all the inputs of any other launch.
     tensors: Sequence[Any]
     results: Callable[[], Sequence[Any]]
@@ -88,10 +88,10 @@ class Launcher:
         self._pinned = unchanged if replay else rewritten.fold_from if rewritten else []
         self._weights = traced.weights
         # Instances of one class share compiled code, so each has an entry, under its first weight.
-        self._instances: dict[int, _Instance] = {}
+        self._instances: dict[int, Instance] = {}
         # The instance whose replay served the last call.
-        self._last: _Instance | None = None
-        self._started: _Started | None = None
+        self._last: Instance | None = None
+        self._started: Started | None = None
         # Without a replay: the last call's inputs, with a layout in place of each activation.
         self._usual: list[Any] | None = None
         # Where its weights lay, and how many early runs in a row were in vain.
@@ -103,6 +103,10 @@ class Launcher:
     @property
     def can_start_early(self) -> bool:
         return (self._last is not None or self._usual is not None) and self._pure
+
+    @property
+    def is_started(self) -> bool:
+        return self._started is not None
 
     def start_early(self, activations: Sequence[Any]) -> bool:
         """Launch the graph now, so that the call is checked while the GPU works. Says whether it did.
@@ -132,7 +136,7 @@ class Launcher:
         instance = self._instances.get(self._key(inputs))
         if instance is None or not instance.folded.usable or instance.stamp != self._stamp(inputs):
             return
-        if self._addresses != _addresses(inputs, self._weights):
+        if self._addresses != addresses(inputs, self._weights):
             return
         self._follow()
         try:
@@ -190,8 +194,8 @@ class Launcher:
             return results
 
     def _start_if_safe(
-        self, instance: _Instance, inputs: Sequence[Any], activations: Sequence[torch.Tensor]
-    ) -> _Started | None:
+        self, instance: Instance, inputs: Sequence[Any], activations: Sequence[torch.Tensor]
+    ) -> Started | None:
         """A graph that changes state or draws numbers can't run twice, so only its checksum starts."""
         if self._pure and instance.folded.usable and (instance.replay or not self._replays):
             return self._start(instance, inputs, activations)
@@ -199,20 +203,20 @@ class Launcher:
         instance.folded.checksum.start()
         return None
 
-    def _start(self, instance: _Instance, inputs: Sequence[Any], activations: Sequence[Any]) -> _Started:
+    def _start(self, instance: Instance, inputs: Sequence[Any], activations: Sequence[Any]) -> Started:
         checksum = instance.folded.checksum
         checksum.mark()
         if instance.replay:
             instance.replay.launch(activations)
-            started = _Started(instance, activations, instance.replay.results)
+            started = Started(instance, activations, instance.replay.results)
         else:
             results = self._run(inputs, instance.folded.tensors)
-            started = _Started(instance, inputs, lambda: results)
+            started = Started(instance, inputs, lambda: results)
         checksum.start()
         return started
 
     def _launch(
-        self, instance: _Instance, inputs: Sequence[Any], activations: Sequence[torch.Tensor]
+        self, instance: Instance, inputs: Sequence[Any], activations: Sequence[torch.Tensor]
     ) -> Sequence[Any] | None:
         """With folded weights that are known to be current."""
         self._last = None
@@ -232,7 +236,7 @@ class Launcher:
         return results
 
     def _launch_on_state(
-        self, instance: _Instance, inputs: Sequence[Any], activations: Sequence[torch.Tensor]
+        self, instance: Instance, inputs: Sequence[Any], activations: Sequence[torch.Tensor]
     ) -> Sequence[Any]:
         state = [inputs[at] for at in self._changed]
         place = tuple([tensor.data_ptr() for tensor in state])
@@ -247,7 +251,7 @@ class Launcher:
         results, replay.first = replay.first, []
         return results
 
-    def _capture(self, instance: _Instance, inputs: Sequence[Any], state: Sequence[Any] = ()) -> Replay:
+    def _capture(self, instance: Instance, inputs: Sequence[Any], state: Sequence[Any] = ()) -> Replay:
         assert self._device is not None
         run = functools.partial(self._run, folded=instance.folded.tensors)
         side = self._lane.side_stream(self._device)
@@ -290,18 +294,18 @@ class Launcher:
         self.activation_ids = list(map(id, activations))
         self._usual = None
         if self._runs_early and self._wasted < _MOST_WASTED:
-            self._usual, self._addresses = list(inputs), _addresses(inputs, self._weights)
+            self._usual, self._addresses = list(inputs), addresses(inputs, self._weights)
             for at in self._activations:
                 self._usual[at] = layout_of(inputs[at])
 
-    def _instance(self, inputs: Sequence[Any]) -> tuple[_Instance, bool]:
+    def _instance(self, inputs: Sequence[Any]) -> tuple[Instance, bool]:
         """The entry for these weights, and whether it was folded just now."""
         key, stamp = self._key(inputs), self._stamp(inputs)
         if (known := self._instances.get(key)) and known.stamp == stamp:
             return known, False
         del known
         self._forget(key)
-        instance = self._instances[key] = _Instance(stamp, Folded(self._fold, inputs, self._expected))
+        instance = self._instances[key] = Instance(stamp, Folded(self._fold, inputs, self._expected))
         # Not on the weights themselves, which `torch.utils.swap_tensors` would then refuse.
         freed = functools.partial(_weight_freed, weakref.ref(self), key)
         instance.watchers = [weakref.ref(inputs[at].untyped_storage(), freed) for at in self._pinned]
@@ -319,14 +323,14 @@ class Launcher:
         return id(inputs[self._pinned[0]]) if self._pinned else 0
 
     def _stamp(self, inputs: Sequence[Any]) -> Any:
-        return _addresses(inputs, self._pinned), float32_precisions()
+        return addresses(inputs, self._pinned), float32_precisions()
 
 
 def _same(these: Sequence[Any], those: Sequence[Any]) -> bool:
     return all(map(operator.is_, these, those))
 
 
-def _addresses(inputs: Sequence[Any], positions: Sequence[int]) -> list[int]:
+def addresses(inputs: Sequence[Any], positions: Sequence[int]) -> list[int]:
     return list(map(torch.Tensor.data_ptr, map(inputs.__getitem__, positions)))
 
 

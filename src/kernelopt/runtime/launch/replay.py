@@ -22,6 +22,8 @@ class Lane:
         self.compiling = compile_lock()
         self._stream: torch.cuda.Stream | None = None
         self._side: torch.cuda.Stream | None = None
+        # Set while `kernelopt.warmup` holds the lock.
+        self.warming = False
 
     def wait_for_compiles(self) -> None:
         """While one thread traces a graph, Dynamo refuses every other thread's call, of any model."""
@@ -88,7 +90,7 @@ class Replay:
         inference = any(tensor.is_inference() for tensor in state)
         with torch.inference_mode(False), torch.no_grad(), torch.cuda.device(side.device), _uncached_casts():
             for at in activations:
-                values[at] = _buffer_like(inputs[at])
+                values[at] = buffer_like(inputs[at])
             self._buffers = [distinct(values[at]) for at in activations]
             self._layouts = [layout_of(inputs[at]) for at in activations]
             self._fill([inputs[at] for at in activations])
@@ -128,6 +130,13 @@ class Replay:
 
 
 @contextmanager
+def capture_settings() -> Iterator[None]:
+    """For a function that writes no state."""
+    with torch.inference_mode(False), torch.no_grad(), _uncached_casts(), _uncollected(), _own_workspaces():
+        yield
+
+
+@contextmanager
 def _uncached_casts() -> Iterator[None]:
     """Autocast frees its cached casts when its block ends, and a graph would go on reading them."""
     cached = torch.is_autocast_cache_enabled()
@@ -163,7 +172,7 @@ def _own_workspaces() -> Iterator[None]:
         clear_cublas_workspaces()
 
 
-def _buffer_like(tensor: torch.Tensor) -> torch.Tensor:
+def buffer_like(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=tensor.device)
 
 
