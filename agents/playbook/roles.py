@@ -164,6 +164,7 @@ class Playbook:
         promising = {
             dispatch.REPLAY: dispatch.replay_may_pay(best.latency_ms, best.busy_ms, brief.capture)
             and not dispatch.replays(best.patches),
+            dispatch.PACK: not any(patch.options.pack for patch in best.patches),
             dispatch.EAGER: brief.capture.eager_ms < best.latency_ms,
             dispatch.OPTIONS: self._thorough and bool(worthwhile(given.analysis.targets, best.latency_ms)),
         }
