@@ -1,20 +1,23 @@
 """The sizes between those of `--shapes`. One in the middle is timed, and many more are checked."""
 
+import math
 from collections import Counter
 
+from kernelopt.agents.playbook import dispatch
 from kernelopt.errors import InputError
 from kernelopt.graph.context import Context
 from kernelopt.graph.nodes.gate_seed import gate_seed
 from kernelopt.graph.nodes.steps import require_card
 from kernelopt.graph.policy.outcome import PLACE, without_modes
+from kernelopt.graph.policy.shapes import ranges_of
 from kernelopt.graph.state import Between, Finished, State
 from kernelopt.graph.store.folder import staging
 from kernelopt.records.bundle import Coverage, Manifest
 from kernelopt.records.gates import GATE_NAMES, GateResult, Submission, Verdict
 from kernelopt.records.guard import FIXED
-from kernelopt.records.patch import PLAYBOOK, Patch
-from kernelopt.records.result import Latencies, RunResult, ShapeResult
-from kernelopt.records.sizes import place_text, sizes_text
+from kernelopt.records.patch import PLAYBOOK, SYMBOLIC, Patch, options_of
+from kernelopt.records.result import Latencies, ReleasedPatch, RunResult, ShapeResult
+from kernelopt.records.sizes import MOST_CAPTURED, place_text, sizes_text
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.bundle import save_bundle
 from kernelopt.tools.baselines import DEFAULT, EAGER
@@ -40,6 +43,7 @@ def verify_between(
     # A workload's shapes are buckets of generation, each of which serves all that it holds.
     shapes = context.settings.shapes if context.subject.call is None else {}
     probes = probe_sizes(shapes, general, largest.result.subject.sizes) if shapes else []
+    general += _launches(state, context, finished) if probes and not manifest.unsound_compile else []
     if not (general and probes):
         return None
     require_card(state, context)
@@ -59,13 +63,15 @@ def verify_between(
         failed_modes = faults(examined)
         unsound = manifest.unsound_compile or standard != DEFAULT
         manifest = manifest.model_copy(update={"unsound_compile": unsound})
+        # A graph that has a dispatch patch would reach Inductor.
+        offered = general = [patch for patch in general if not (unsound and patch.kind == "dispatch")]
         passages = _MOST_PASSAGES
         while general and len(verdicts) < passages:
             ids = [patch.id for patch in general]
             between = Coverage(call=call, patches=ids, subject=subject, unsound_compile=unsound)
             wider = manifest.model_copy(update={"between": between})
             submission = Submission(subject=subject, sizes=further, seed=gate_seed(context.settings, subject))
-            verdicts.append(verdict := _judged(state, context, wider, submission, standard))
+            verdicts.append(verdict := _judged(state, context, wider, general, submission, standard))
             before, dropped = dropped, _left_out(offered, dropped, verdict, len(verdicts) == passages)
             if dropped == before:
                 manifest = wider if verdict.accepted else manifest
@@ -94,6 +100,25 @@ def verify_between(
     )
 
 
+def _launches(state: State, context: Context, finished: list[Finished]) -> list[Patch]:
+    """What won at some shape. Where sizes are too many for a CUDA graph each, tokens go into buckets."""
+    won = options_of(patch for one in finished for patch in one.patches)
+    sizes = math.prod(high - low + 1 for low, high in ranges_of(context.subjects).values())
+    attends = any(map(dispatch.attentions_in, state["capture"].graphs))
+    wanted = {
+        dispatch.REPLAY: won.replay,
+        dispatch.PACK: won.pack or (won.replay and attends and sizes > MOST_CAPTURED),
+    }
+    allowed = [
+        family for family in wanted if wanted[family] and dispatch.is_allowed(family, context.settings)
+    ]
+    return [dispatch.dispatch_patch(family, SYMBOLIC) for family in allowed]
+
+
+def listed_patch(patch: Patch) -> ReleasedPatch:
+    return ReleasedPatch(**patch.model_dump(include={*ReleasedPatch.model_fields}), id=patch.id)
+
+
 def with_between(manifest: Manifest, result: RunResult, between: Between) -> tuple[Manifest, RunResult]:
     unsound = manifest.unsound_compile or between.unsound_compile
     notes = [f"At {between.shape.label}: {note}" for note in between.notes if note not in result.notes]
@@ -118,6 +143,11 @@ def _left_out(
     failed = next((gate for gate in verdict.gates if gate.status == "failed"), None)
     if failed and (last or not guilty):
         guilty = dict.fromkeys(others, failed) | guilty
+    if failed and not guilty:
+        # The kernels may pass under a plainer launch.
+        guilty = dict.fromkeys(
+            [key for key, patch in present.items() if patch.kind == "dispatch"][-1:], failed
+        )
     if guilty.keys().isdisjoint(others):
         return before | guilty
     # Such a patch may have taken their places or broken them, so they start afresh.
@@ -126,9 +156,15 @@ def _left_out(
 
 
 def _judged(
-    state: State, context: Context, manifest: Manifest, submission: Submission, standard: str
+    state: State,
+    context: Context,
+    manifest: Manifest,
+    general: list[Patch],
+    submission: Submission,
+    standard: str,
 ) -> Verdict:
-    patches = list({patch.id: patch for one in state["finished"] for patch in one.patches}.values())
+    listed = [patch for one in state["finished"] for patch in one.patches]
+    patches = list({patch.id: patch for patch in [*listed, *general]}.values())
     with staging(context.folder) as scratch:
         bundle = str(save_bundle(scratch / "bundle", patches, manifest))
         given = {

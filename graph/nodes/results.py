@@ -4,7 +4,7 @@ from typing import Literal
 
 from kernelopt.files import write_whole
 from kernelopt.graph.context import Context
-from kernelopt.graph.nodes.between import verify_between, with_between
+from kernelopt.graph.nodes.between import listed_patch, verify_between, with_between
 from kernelopt.graph.nodes.lessons import learn
 from kernelopt.graph.nodes.modes import missing_modes
 from kernelopt.graph.policy.outcome import (
@@ -118,10 +118,13 @@ def _published(state: State, context: Context, is_first: bool) -> Update:
     if between:
         manifest, whole = with_between(manifest, whole, between)
         shapes = whole.shapes
-        # A tuned candidate may have taken the place of the one that they came from.
+        # The range's launch is its own, and a tuned candidate may have taken the place of its other patches.
         if lost := {patch.id for patch in between.patches} - {patch.id for patch in patches}:
             patches += [patch for patch in between.patches if patch.id in lost]
-            listed = [patch for patch in state["result"].patches if patch.id in lost]
+            known = (
+                [listed_patch(patch) for patch in between.patches] if is_first else state["result"].patches
+            )
+            listed = [patch for patch in known if patch.id in lost]
             whole = whole.model_copy(update={"patches": [*whole.patches, *listed]})
     whole = over_calls(whole, [one.result for one in finished])
     evidence = [

@@ -116,10 +116,20 @@ def test_between_two_shapes_a_patch_runs_only_where_its_guard_holds(tmp_path):
 )
 def test_a_model_written_patch_never_costs_the_playbook_its_range(blamed, last, out):
     offered = [
-        SimpleNamespace(id=key, author=PLAYBOOK if key == "rule" else "a model") for key in ("rule", "a", "b")
+        SimpleNamespace(id=key, kind="graph", author=PLAYBOOK if key == "rule" else "a model")
+        for key in ("rule", "a", "b")
     ]
     gate = GateResult.of(3, "failed", "wrong", guilty=blamed)
     verdict = Verdict(accepted=False, gates=[gate])
     assert sorted(between._left_out(offered, {}, verdict, last)) == out
     if not blamed:
         assert sorted(between._left_out(offered, {"rule": gate}, verdict, last)) == out
+
+
+def test_a_range_that_fails_gives_up_its_launches_one_by_one():
+    kinds = {"rule": "graph", "replay": "dispatch", "pack": "dispatch"}
+    offered = [SimpleNamespace(id=key, kind=kind, author=PLAYBOOK) for key, kind in kinds.items()]
+    verdict, dropped = Verdict(accepted=False, gates=[GateResult.of(4, "failed", "slow")]), {}
+    for out in ["pack"], ["pack", "replay"], ["pack", "replay"]:
+        dropped = between._left_out(offered, dropped, verdict, False)
+        assert list(dropped) == out
