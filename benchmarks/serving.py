@@ -1,6 +1,6 @@
 """What a bundle costs and gives a service: loading time, memory over many calls, and requests of mixed size.
 
-    python benchmarks/serving.py runs/bert/bundle --requests 200 --calls 10000
+    python benchmarks/serving.py runs/embedder/bundle --requests 1000 --calls 10000
 
 Loading is timed in new processes beside a plain torch.compile, with empty caches and then with warm ones.
 "saved" is a copy of the bundle after `kernelopt warmup`, with empty caches.
@@ -9,7 +9,6 @@ Loading is timed in new processes beside a plain torch.compile, with empty cache
 import argparse
 import json
 import os
-import random
 import shutil
 import statistics
 import subprocess
@@ -23,19 +22,15 @@ from typing import Any
 
 import psutil
 import torch
-from torch._dynamo.utils import counters
+import traffic
 
 import kernelopt
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.bundle import read_bundle
 from kernelopt.tools.device import timer
-from kernelopt.tools.device.frames import with_frame_room
-from kernelopt.tools.triton.compiler import has_triton
-from kernelopt.tools.workload import Built, build, running
+from kernelopt.tools.workload import build, running
 
 COMMAND_LINE = "import sys; from kernelopt.cli.main import main; sys.exit(main())"
-# These requests are listed, to tell a stall from a slow size.
-SLOWEST = 5
 
 
 def subjects_in(bundle: str) -> list[Subject]:
@@ -125,54 +120,10 @@ def growth_mb(call: Callable[[], object], calls: int, device: str) -> dict[str, 
     }
 
 
-def compile_counter() -> Callable[[], int]:
-    """Counts Dynamo's graphs, and the kernels that Triton compiles or reads from its cache."""
-    kernels: list[None] = []
-    if has_triton():
-        from triton import knobs
-
-        knobs.compilation.listener = lambda **_: kernels.append(None)
-    return lambda: counters["stats"]["unique_graphs"] + len(kernels)
-
-
-@with_frame_room
-def mixed(fast: torch.nn.Module, built: Built, subjects: list[Subject], count: int) -> dict[str, Any]:
-    """Sizes are drawn evenly from each range. Other requests warm each side up."""
-    draw, first = random.Random(0), subjects[0]
-    ranges = {name: sorted(subject.sizes[name] for subject in subjects) for name in first.sizes}
-    sizes = [
-        {name: draw.randint(values[0], values[-1]) for name, values in ranges.items()}
-        for _ in range(count + 20)
-    ]
-    # Dynamo compiles a size of 1 apart, which so few draws could miss.
-    sizes += [one | {name: values[0]} for name, values in ranges.items() for one in sizes[-4:]]
-    # Triton compiles by whether sizes and strides divide by 16.
-    sizes += [
-        sizes[0] | {name: size}
-        for name, values in ranges.items()
-        for size in range(values[0], values[-1])[:17]
-    ]
-    sizes += [subject.sizes for subject in subjects]
-    builds = (build(first.model_copy(update={"sizes": one}), built) for one in sizes)
-    requests = [(each.args, each.kwargs) for each in builds]
-    report: dict[str, Any] = {}
-    compiles = compile_counter()
-    for name, model in (("kernelopt", fast), ("compile", torch.compile(built.model))):
-        for args, kwargs in reversed(requests[count:]):
-            model(*args, **kwargs)
-        served, before = kernelopt.stats(fast).patched, compiles()
-        with timer.alone(hush=first.device == "cuda"):
-            times = [
-                timer.mean_ms(partial(model, *args, **kwargs), timer.synchronizer(first.device))
-                for args, kwargs in requests[:count]
-            ]
-        report[name] = {"p50_ms": statistics.median(times), "p99_ms": statistics.quantiles(times, n=100)[98]}
-        report[name]["compiles_after_warm_up"] = compiles() - before
-        slowest = sorted(range(count), key=times.__getitem__, reverse=True)[:SLOWEST]
-        report[name]["slowest"] = [{"request": at, "ms": times[at], **sizes[at]} for at in slowest]
-        if model is fast:
-            report["share_served_by_patches"] = (kernelopt.stats(fast).patched - served) / count
-    return report
+def mixed(bundle: str, requests: int, passes: int) -> dict[str, Any]:
+    words = [sys.executable, __file__, bundle, "--requests", str(requests), "--passes", str(passes), "--way"]
+    ways = {way: json.loads(subprocess.check_output([*words, way])) for way in traffic.WAYS}
+    return ways | {"over_the_best": traffic.compared(ways)}
 
 
 def main() -> None:
@@ -180,7 +131,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("bundle")
-    parser.add_argument("--requests", type=int, default=200, help="for a bundle made with --shapes")
+    parser.add_argument("--requests", type=int, default=1000, help="for a bundle made with --shapes")
+    parser.add_argument("--passes", type=int, default=3)
+    parser.add_argument("--way", choices=traffic.WAYS, help="only serve the requests, and only in this way")
     parser.add_argument("--calls", type=int, default=10_000)
     parser.add_argument("--no-loading", action="store_true", help="leave out the process starts")
     parser.add_argument("--warm-starts", type=int, default=5, choices=range(1, 21), metavar="N")
@@ -190,14 +143,18 @@ def main() -> None:
         print(json.dumps(first_call_s(arguments.bundle, arguments.first_call)))
         return
     subjects = subjects_in(arguments.bundle)
+    if arguments.way:
+        counts = arguments.requests, arguments.passes
+        print(json.dumps(traffic.served(arguments.way, arguments.bundle, subjects, *counts)))
+        return
     report: dict[str, Any] = {} if arguments.no_loading else loading(arguments.bundle, arguments.warm_starts)
     with running(subjects[0]):
         built = build(subjects[0])
         fast = kernelopt.load(built.model, arguments.bundle)
         call = partial(fast, *built.args, **built.kwargs)
         report["growth_mb"] = growth_mb(call, arguments.calls, subjects[0].device)
-        if len(subjects) > 1:
-            report["mixed"] = mixed(fast, built, subjects, arguments.requests)
+    if len(subjects) > 1:
+        report["mixed"] = mixed(arguments.bundle, arguments.requests, arguments.passes)
     print(json.dumps(report, indent=1))
 
 
