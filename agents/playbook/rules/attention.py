@@ -96,8 +96,8 @@ def _plain(match: Match) -> Offers:
     if site.needs_no_mask and others:
         call = f'vendor_attention({site.given}, CONFIG["backend"], {site.scale}, {site.band == CAUSAL})'
         forward = f"return {site.result(call)}"
-        head, configs = f"OPAQUE = True\n{site.layout}", [{"backend": name} for name in others]
-        yield Offer(f"{what} by torch's fastest kernel", forward, kernels, head, configs)
+        head, backends = f"OPAQUE = True\n{site.layout}", [{"backend": name} for name in others]
+        yield Offer(f"{what} by torch's fastest kernel", forward, kernels, head, backends)
 
 
 def _is_wide(match: Match) -> bool:
