@@ -120,6 +120,7 @@ class Attending:
             each.stride[3] == 1 and not any(step % 8 for step in each.stride[:3]) for each in self.specs
         )
         alike = k.shape == v.shape and q.shape[3] % 8 == 0 and q.dtype != "float32"
+        alike &= self.match.machine.has_tensor_cores
         if not (aligned and alike and min(q.shape[2], k.shape[2]) > 1) or self.match.search.brief.ranges:
             return []
         flash = q.shape[2] == k.shape[2] or self.band == WHOLE
