@@ -331,11 +331,11 @@ def test_a_summary_of_a_prepared_weight_reaches_the_patch(tmp_path):
     patch, dispatch = patches_for(subject, opaque=True, marker="summary[0] - bias")
     source = patch.source.replace("weight, bias)", "weight, bias, summary)")
     patches = [
-        patch.model_copy(update={"source": f"{source}def summarize(w0):\n    return w0[None] * 1\n"}),
+        patch.model_copy(update={"source": f"{source}def shared_summary(w0):\n    return w0[None] * 1\n"}),
         dispatch,
     ]
     built = build(subject)
     with running(subject):
         for new in (build_class(subject, exported(subject, patches, tmp_path)), stitch(built.model, patches)):
             torch.testing.assert_close(new(*built.args), built.model(*built.args))
-    assert "= summarize_1_folded(" in (tmp_path / "exported.py").read_text()
+    assert "= shared_summary_1_folded(" in (tmp_path / "exported.py").read_text()

@@ -60,7 +60,7 @@ def test_any_mask_gives_the_masked_result(rig, name, dtype, truths, config):
     mask = CAUSAL if truths else torch.zeros(TOKENS, TOKENS, dtype=dtype)
     with backend(rig, name):
         patch, *_ = rig.patches(attention, attend, *heads(dtype), mask)
-    assert "summarize" in patch.source
+    assert "shared_summary" in patch.source
     assert [(spec.shape[:2], spec.dtype == "bool") for spec in patch.region.specs[2:]] == [
         ((1, 1), False),
         ((TOKENS, TOKENS), truths),

@@ -37,7 +37,7 @@ class Offer(NamedTuple):
         body = self.forward.splitlines()
         if self.summary:
             parts.append(
-                function("summarize", str(match.name(self.summary[0])), [f"return {self.summary[1]}"])
+                function("shared_summary", str(match.name(self.summary[0])), [f"return {self.summary[1]}"])
             )
             if starred := parameters.partition("*")[2]:
                 body.insert(0, f"*{starred}, summary = {starred}")

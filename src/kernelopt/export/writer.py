@@ -161,7 +161,7 @@ def _sites(linker: Linker, wiring: Wiring, patches: Sequence[Patch]) -> dict[fx.
         if patch.id not in linked:
             label = _label(len(linked) + 1, patch)
             wanted = {"forward": f"patch_{label}"} | {
-                name: f"{name}_{label}" for name in ("prepare", "summarize")
+                name: f"{name}_{label}" for name in ("prepare", "shared_summary")
             }
             linked[patch.id] = GraphPatch(patch), linker.add(_title(patch), patch.source, wanted)
         loaded, names = linked[patch.id]
@@ -173,7 +173,7 @@ def _sites(linker: Linker, wiring: Wiring, patches: Sequence[Patch]) -> dict[fx.
             inputs[count:],
             names["forward"],
             names.get("prepare"),
-            names.get("summarize"),
+            names.get("shared_summary"),
         )
     return sites
 

@@ -65,19 +65,19 @@ class GraphPatch:
             raise PatchError("an opaque patch's OUTPUT_LAYOUT is recorded, contiguous or channels_last")
         self._dtypes = [getattr(torch, spec.dtype) for spec in self.outputs]
         self._forward = function_of(self.module, "forward")
-        # The position of the input that `summarize` takes, if the file has that function.
-        self.summarized = self._summarized() if hasattr(self.module, "summarize") else None
+        # The position of the input that `shared_summary` takes, if the file has that function.
+        self.summarized = self._summarized() if hasattr(self.module, "shared_summary") else None
 
     def _summarized(self) -> int:
         names = [node.name for node in self.region.inputs]
-        taken = list(inspect.signature(function_of(self.module, "summarize")).parameters)
+        taken = list(inspect.signature(function_of(self.module, "shared_summary")).parameters)
         if len(taken) != 1 or taken[0] not in names:
-            raise PatchError(f"summarize must take one parameter, called one of {', '.join(names)}")
+            raise PatchError(f"shared_summary must take one parameter, called one of {', '.join(names)}")
         return names.index(taken[0])
 
     def summary(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """From the region's inputs to what `forward` takes after the weights."""
-        return () if self.summarized is None else (self.module.summarize(inputs[self.summarized]),)
+        return () if self.summarized is None else (self.module.shared_summary(inputs[self.summarized]),)
 
     def arguments(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """From the region's inputs to all that `forward` takes."""

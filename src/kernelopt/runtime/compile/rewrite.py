@@ -180,7 +180,7 @@ def _registered(patch: GraphPatch) -> str:
 
 def summarized(name: str, tensor: torch.Tensor) -> Any:
     """Inductor traces this, once for all the places where a patch reads the tensor."""
-    return _registry[name][0].module.summarize(tensor)
+    return _registry[name][0].module.shared_summary(tensor)
 
 
 def patched(name: str, *tensors: torch.Tensor) -> list[torch.Tensor]:
