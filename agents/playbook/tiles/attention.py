@@ -44,6 +44,8 @@ def half_attention_configs(
     mask_bytes, configs = 0 if spans and hopper else mask_bytes, []
     for each in dict.fromkeys(tilings):
         stage = each.BN * (4 * width + each.BM * mask_bytes)
+        # The queries lie beside the stages, and so does a tile on its way to another layout.
+        other = 2 * each.BM * (width + each.BN * bool(mask_bytes or not hopper))
         if each.BM == 64 or queries > each.BM // 2:
-            configs += fitted(each._asdict(), stage, machine, 2 * each.BM * width)
+            configs += fitted(each._asdict(), stage, machine, other)
     return configs
