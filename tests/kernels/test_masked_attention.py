@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from kernelopt.agents.playbook.rules import attention
+from kernelopt.agents.playbook.rules import attention, merged_projections
 from kernelopt.agents.targets import region_target
 from kernelopt.configs.cards import known_card
 from kernelopt.ir.aten import GraphIndex
@@ -193,3 +193,19 @@ def test_a_patch_serves_symbolic_sizes(rig):
             got = torch.compile(model, backend=patched)(*given)
     assert len(applied) == 2 and patch.region.specs[1].shape[1] == 2
     torch.testing.assert_close(got.double(), model(*(each.double() for each in given)), rtol=0, atol=0.04)
+
+
+def test_merged_projections_take_the_math_backend_and_its_mask(rig):
+    class Layer(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = torch.nn.ModuleList(torch.nn.Linear(16, 16) for _ in range(3))
+
+        def forward(self, x, mask):
+            given = (layer(x).view(1, -1, 1, 16).transpose(1, 2) for layer in self.layers)
+            return F.scaled_dot_product_attention(*given, mask).transpose(1, 2)
+
+    with gpu_attention.backend("math"):
+        patch, *_ = rig.patches(merged_projections, Layer().half(), torch.randn(1, TOKENS, 16).half(), CAUSAL)
+    assert "spans=summary" in patch.source
+    rig.check([patch], lambda x, mask, *_: (x.mul_(0.3), mask.copy_(WINDOW)), 4e-3, limit=1)
