@@ -14,7 +14,7 @@ from kernelopt.compat.dispatcher import attention_priorities, float32_precisions
 from kernelopt.compat.inductor import OnCompiled, cacheable, inductor_compile, inductor_modules
 from kernelopt.records import sources
 from kernelopt.records.base import digest
-from kernelopt.runtime.compile.rewrite import patched
+from kernelopt.runtime.compile.rewrite import patched, summarized
 from kernelopt.runtime.layouts import strided
 
 
@@ -55,7 +55,7 @@ def cached_compile(
     key = circumstances()
     vars(module)["_kernelopt"] = key
     if weights is not None:
-        options = {**options, **cacheable([patched, strided], digest(key, list(weights)))}
+        options = {**options, **cacheable([patched, summarized, strided], digest(key, list(weights)))}
     missed = False
 
     def on_miss(source: str, live: ModuleType) -> None:
