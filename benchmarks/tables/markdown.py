@@ -1,6 +1,7 @@
 """From a table's stored figures to its text. Pure functions."""
 
 from collections.abc import Iterable, Sequence
+from statistics import median
 from typing import Any
 
 from benchmarks.tables.hidden_inputs import TOLERANCE
@@ -13,6 +14,12 @@ _COLUMNS = (
     "GPU memory, with the best mode's."
 )
 _MISSING = "not measured"
+_WAYS = {
+    "kernelopt": "KernelOPT",
+    "default": "`torch.compile`",
+    "own-attention": "the same without cuDNN's attention",
+    "buckets": "`reduce-overhead`, padded to buckets",
+}
 
 
 def _grid(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -95,12 +102,38 @@ def generation(parts: list[Any]) -> str:
     """With the cases as columns, since there are more figures than cases."""
     (cases,) = parts
     names = [name for name in cases[0] if name not in ("case", "device")]
-    return _grid(
+    grid = _grid(
         ["", *(case["case"] for case in cases)],
         ([name, *(case.get(name) for case in cases)] for name in names),
     )
+    return f"{grid}\n\nThese runs have quick effort, so no `max-autotune` mode is among the steps."
 
 
 def serving(parts: list[Any]) -> str:
     (report,) = parts
-    return str(report)
+    ways = dict(report["mixed"])
+    gains = ways.pop("over_the_best")
+
+    def row(way: str) -> list[object]:
+        passes = ways[way]["passes"]
+        times = [median(each[key] for each in passes) for key in ("requests_per_s", "p50_ms", "p99_ms")]
+        return [_WAYS.get(way, way), *times, ways[way]["warm_up_s"], ways[way]["reserved_mb"]]
+
+    def in_turn(key: str) -> str:
+        return ", ".join(f"{each[key]:.2f}×" for each in gains)
+
+    starts = report["first_call_s"]
+    loading = [
+        ["empty", starts["cold"]["compile"], starts["cold"]["load"]],
+        ["warm", starts["warm"]["compile"], starts["warm"]["load"]],
+        ["empty, with what `kernelopt warmup` saved in the bundle", "", starts["saved"]["load"]],
+    ]
+    sections = [
+        "`benchmarks/embedder.py` in bfloat16 serves 1,000 requests of 1 to 32 texts and 16 to 512 tokens. "
+        "The figures are medians over the passes.",
+        _grid(["", "requests a second", "p50, ms", "p99, ms", "warm-up, s", "memory, MiB"], map(row, ways)),
+        f"Against the best set-up in each pass, KernelOPT has {in_turn('throughput')} the throughput and "
+        f"{in_turn('p99')} the p99. These are the seconds until a new process has its first result:",
+        _grid(["caches", "`torch.compile`", "`kernelopt.load`"], loading),
+    ]
+    return "\n\n".join(sections)

@@ -79,7 +79,7 @@ def generation(setup: Setup) -> Any:
 
 def serving(setup: Setup) -> Any:
     shapes = "--shapes", "batch=1,32", "seq=16,512"
-    new = ["--model", MODELS / "xlmr_pooled.py", "--dtype", "bfloat16", *shapes, *setup.flags]
+    new = ["--model", ROOT / "benchmarks/embedder.py", "--dtype", "bfloat16", *shapes, *setup.flags]
     _python(
         "-m",
         "kernelopt",
