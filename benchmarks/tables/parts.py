@@ -74,7 +74,10 @@ def kernelbench(setup: Setup, problems: str, precision: str) -> dict[str, Any]:
 
 def generation(setup: Setup) -> Any:
     _python(ROOT / "benchmarks/generation.py", "--out", setup.folder)
-    return json.loads((setup.folder / "results.json").read_bytes())
+    cases = json.loads((setup.folder / "results.json").read_bytes())
+    if unfinished := [each["case"] for each in cases if each["status"] == "unfinished"]:
+        raise KernelOptError(f"{', '.join(unfinished)} did not finish. {setup.folder} has each run's log.")
+    return cases
 
 
 def serving(setup: Setup) -> Any:

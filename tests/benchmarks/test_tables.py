@@ -110,6 +110,24 @@ def test_a_table_names_what_is_behind_and_what_misses_the_hidden_inputs(tables):
     assert "Behind the best mode: L1/10 (0.50×)." in text and "L1/10, hidden inputs 2: differs by 2." in text
 
 
+def test_the_tables_of_generation_and_serving_take_what_their_scripts_write(tables, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    generation, traffic = map(importlib.import_module, ("generation", "traffic"))
+    case = generation.row(tmp_path / "llama") | {"ms a token": 0.7}
+    assert "| ms a token | 0.700 |" in tables.markdown.generation([[case]])
+
+    def way(rate):
+        passes = [{"requests_per_s": each, "p50_ms": 1.0, "p99_ms": 2.0} for each in (rate, rate, 100.0)]
+        return {"passes": passes, "warm_up_s": 9.0, "reserved_mb": 1234.5, "error": 0.0}
+
+    ways = {name: way(200.0 if name == traffic.OURS else 100.0) for name in traffic.WAYS}
+    starts = {key: {"compile": 12.0, "load": 3.0} for key in ("cold", "warm", "saved")}
+    mixed = ways | {"over_the_best": traffic.compared(ways)}
+    text = tables.markdown.serving([{"mixed": mixed, "first_call_s": starts}])
+    assert "| KernelOPT | 200 | 1.00 | 2.00 | 9.00 | 1,234 |" in text
+    assert "2.00×, 2.00×, 1.00× the throughput" in text and "| warm | 12.0 | 3.00 |" in text
+
+
 def test_a_shortcut_for_positive_inputs_misses_the_hidden_ones(tables, tmp_path, monkeypatch):
     (tmp_path / "model.py").write_text(
         "import torch\nModel = torch.nn.ReLU\nget_inputs = lambda: [torch.rand(8)]\n"
