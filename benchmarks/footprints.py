@@ -12,6 +12,7 @@ import triton
 from triton._C.libtriton import ir, nvidia
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
+from triton.experimental.gluon._runtime import GluonASTSource
 from triton.runtime.jit import JITFunction, create_function_from_signature
 
 from kernelopt.compat.attributes import replaced
@@ -88,7 +89,9 @@ def _until_allocated(source: Any, backend: Any, options: Any) -> Footprint:
     ir.load_dialects(context)
     backend.load_dialects(context)
     backend.add_stages(stages, options, source.language)
-    module = stages["ttgir"](stages["ttir"](_module(source, backend, options, context), {}), {})
+    module = _module(source, backend, options, context)
+    # Gluon starts at the second stage.
+    module = stages["ttgir"](stages["ttir"](module, {}) if "ttir" in stages else module, {})
     features = _features(source, options, module.str_nodebug())
 
     def stop(passes: Any, *_: Any) -> None:
@@ -117,7 +120,7 @@ def footprints(call: Callable[[], object], card: Machine, ptxas: bool = False) -
         # Triton's own binder specializes the arguments, as it does in a real launch.
         bound = create_function_from_signature(kernel.signature, kernel.params, backend)(*args, **kwargs)
         options, *specialization = kernel._pack_args(backend, kwargs, *bound)
-        source = ASTSource(kernel, *specialization)
+        source = (GluonASTSource if kernel.is_gluon() else ASTSource)(kernel, *specialization)
         key = (source.hash(), options.hash(), ptxas)
         if key not in _footprints:
             _footprints[key] = (_with_ptxas if ptxas else _until_allocated)(source, backend, options)

@@ -61,10 +61,10 @@ def test_a_long_sum_is_shared_out(rig):
 def test_a_large_product_stays_with_cublas_unless_a_pass_is_saved(rig, monkeypatch):
     monkeypatch.setattr(half_linear, "is_small", lambda *sizes: False)
     patches = rig.patches(half_linear, Block().bfloat16(), torch.randn(2, 35, 24).bfloat16())
-    assert endings(patches) == ["with gelu"]
+    assert set(endings(patches)) == {"with gelu"}
 
 
-@pytest.mark.parametrize(("cubic", "count"), [(0.044715, 2), (0.05, 1)])
+@pytest.mark.parametrize(("cubic", "count"), [(0.044715, 3), (0.05, 2)])
 def test_cublas_ends_with_gelu_only_in_its_own_form(rig, monkeypatch, cubic, count):
     class WrittenOut(nn.Module):
         def forward(self, x):

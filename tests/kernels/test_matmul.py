@@ -166,3 +166,13 @@ def test_low_tiles_are_for_few_rows():
 def test_a_long_sum_is_shared_out_and_a_large_product_is_not():
     assert gemm.matmul_configs(1, 256, 256, 1 << 19, False, known_card("h100"))[0]["shares"] > 16
     assert gemm.matmul_configs(1, 4096, 4096, 4096, True, known_card("h100"))[0]["shares"] == 1
+
+
+@pytest.mark.parametrize("precision", ["tf32", "ieee"])
+def test_a_tiling_for_one_product_follows_the_flag_at_each_call(rig, request, precision):
+    (patch,) = rig.patches(matmul, torch.mm, torch.randn(130, 136), torch.randn(136, 260))
+    config = gemm.tf32_configs(1, 4096, 4096, 4096, known_card("h100"))[0]
+    wide = patch.model_copy(update={"source": f"{patch.source}\nCONFIG = {config}\n"})
+    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", False))
+    torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    rig.check([wide], tolerance=1e-3 if precision == "tf32" else None)

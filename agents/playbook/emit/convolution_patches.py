@@ -7,7 +7,7 @@ from typing import Any
 
 from kernelopt.agents.playbook.emit.epilogue import Epilogue
 from kernelopt.agents.playbook.emit.offer import Offer, Offers
-from kernelopt.agents.playbook.emit.proposal import configs_source, spec_of
+from kernelopt.agents.playbook.emit.proposal import as_tuple, configs_source, spec_of
 from kernelopt.agents.playbook.match.convolution_tail import Aftermath
 from kernelopt.agents.playbook.match.layers import Layer
 from kernelopt.agents.playbook.match.match import Match
@@ -64,7 +64,7 @@ class Site:
         description = f"{', '.join([self.layer.label, *self.after.words])}: {how}"
         lines = "\n".join([self.epilogue.layouts(self.match, self.given, self.result), *head])
         keeps = [self.layer.node] if kernel in ("vendor_epilogue", "affine") else []
-        guard = FIXED if self.after.pools_axis else ANY_SIZE
+        guard = FIXED if self.after.pools_axis or self.epilogue.is_sized else ANY_SIZE
         return Offer(description, forward, [kernel, "affine"], lines, configs, prepared, guard, keeps)
 
 
@@ -102,6 +102,22 @@ def gathered(site: Site, configs: list[Config], in_place: bool) -> Offer:
     call = f"geometry = {layer.geometry()}\n{call}"
     head = [*_finer(site, configs), site.epilogue.source()]
     return site.offer("convolution", "one implicit GEMM", call, prepared, head, configs)
+
+
+def persistent(site: Site, configs: list[Config]) -> Offer:
+    """The persistent kernel. It takes the windows of a layer without padding along one axis as rows."""
+    layer = site.layer
+    x, window = f"{site.x}.movedim(1, -1)", f", {layer.taps}, {layer.setting('padding')}"
+    if len(layer.taps) == 1:
+        x, window = f"windows({site.x}, {layer.taps[0]}, {layer.setting('stride')[0]})", ""
+    biases = as_tuple([site.match.name(layer.bias)] if layer.bias else [])
+    operands = site.epilogue.arguments(site.match)
+    call = (
+        f"y = persistent({x}, (weight,), {biases}, Tiling(**CONFIG), epilogue, {operands}{window})\n"
+        f"return y{'[:, 0]' * (len(layer.taps) == 1)}.movedim(-1, 1)"
+    )
+    prepared = {"weight": f"{site.weight}.movedim(1, -1).flatten(1).contiguous()"}
+    return site.offer("persistent", "one persistent GEMM", call, prepared, [site.epilogue.source()], configs)
 
 
 def depthwise(site: Site, configs: list[Config]) -> Offer:

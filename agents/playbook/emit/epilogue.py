@@ -2,9 +2,10 @@
 
 The function is `name(x, operands, channel, channel_mask, offset, mask)`. `x` is a float32 tile and `operands`
 a tuple of pointers. `channel` indexes per-channel operands and `offset` those shaped and laid out like the
-result; each broadcasts against `x` and comes with its mask.
+result; each broadcasts against `x` and comes with its mask. For a gate, `x` is a pair of tiles.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -16,18 +17,20 @@ from kernelopt.agents.playbook.match.match import Match
 from kernelopt.ir.aten import GETITEM, GraphIndex, Node, refs
 from kernelopt.ir.ops import name_of
 
-OperandKind = Literal["scalar", "channel", "full"]
+OperandKind = Literal["scalar", "channel", "sample", "full"]
 
 _LOADS = {
     "scalar": "tl.load(operands[{}]).to(tl.float32)",
     "channel": "tl.load(operands[{}] + channel, channel_mask, 1.0).to(tl.float32)",
+    "sample": "tl.load(operands[{}] + offset // {} * {} + channel, mask, 1.0).to(tl.float32)",
     "full": "tl.load(operands[{}] + offset, mask, 1.0).to(tl.float32)",
 }
 
 
 @dataclass(frozen=True)
 class Operand:
-    """A tensor that the epilogue reads: one value, one per channel (dense), or one per element."""
+    """A tensor that the epilogue reads: one value, one per channel (dense), a row of those for each sample,
+    or one per element."""
 
     node: Node
     kind: OperandKind
@@ -41,6 +44,8 @@ class Epilogue:
     start: Node
     nodes: tuple[Node, ...] = ()
     operands: tuple[Operand, ...] = ()
+    # A second tile that the kernel computes, as the up projection is to a gate.
+    second: Node | None = None
 
     @property
     def result(self) -> Node:
@@ -51,6 +56,11 @@ class Epilogue:
         """The operations in words, such as `batch norm, add, relu`."""
         ops = [node.op for node in self.nodes if node.op != GETITEM]
         return ", ".join("batch norm" if op == BATCH_NORM else name_of(op).strip("_") for op in ops)
+
+    @property
+    def is_sized(self) -> bool:
+        """Whether its source holds sizes."""
+        return any(each.kind == "sample" for each in self.operands)
 
     @property
     def is_affine(self) -> bool:
@@ -65,9 +75,10 @@ class Epilogue:
     def layouts(self, match: Match, given: str, result: str) -> str:
         """Source for a patch's layouts. What the epilogue reads element by element lies as the result
         does, and the other activations arrive as `given`."""
-        full = {match.name(each.node) for each in self.operands if each.kind == "full"}
+        wanted = {"full": result, "sample": "recorded"}
+        own = {match.name(each.node): wanted.get(each.kind, given) for each in self.operands}
         names = [node.name for node in match.cut.region.inputs if not spec_of(node).weight]
-        layouts = tuple(result if name in full else given for name in names)
+        layouts = tuple(own.get(name, given) for name in names)
         return f"LAYOUT = {layouts!r}\nOUTPUT_LAYOUT = {result!r}"
 
     def probe(self, match: Match, peak: str) -> str:
@@ -87,9 +98,14 @@ class Epilogue:
         """The function with its imports, to go in the tail given to `compose`."""
         writer = Functions(self.nodes, self.index)
         writer.begin(f"{name}(x, operands, channel, channel_mask, offset, mask)")
-        writer.known[self.start.name] = "x"
+        writer.known = (
+            {self.start.name: "x[0]", self.second.name: "x[1]"} if self.second else {self.start.name: "x"}
+        )
+        per_sample = math.prod(spec_of(self.start).shape[1:])
         for at, operand in enumerate(self.operands):
-            writer.known[operand.node.name] = writer.let(_LOADS[operand.kind].format(at))
+            spec = spec_of(operand.node)
+            step = spec.stride[0] if spec.shape[:1] > (1,) else 0
+            writer.known[operand.node.name] = writer.let(_LOADS[operand.kind].format(at, per_sample, step))
         values = [writer.value(node, Grid({})) for node in (self.start, *self.nodes)]
         writer.line(f"return {values[-1]}")
         return writer.source()

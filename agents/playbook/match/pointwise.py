@@ -1,5 +1,6 @@
 """Steps that take in the pointwise nodes before and after a match, as Inductor would have fused them."""
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from kernelopt.agents.playbook.emit.epilogue import Epilogue, Operand, OperandKind
@@ -44,15 +45,19 @@ def is_private(index: GraphIndex, name: str, names: Collection[str]) -> bool:
     return name not in index.graph.outputs and all(user.name in names for user in users)
 
 
-def epilogue_after(axis: int, *, full: bool = True, host: bool = False) -> Pattern:
+def epilogue_after(axis: int, *, full: bool = True, host: bool = False, samples: bool = False) -> Pattern:
     """The pointwise nodes that follow, perhaps none, as an `Epilogue` whose channels lie along `axis`.
 
     It reads no second activation of the result's shape unless `full`. With `host` it may read constants that
-    lie on the CPU, which the patch's `prepare` must then move.
+    lie on the CPU, which the patch's `prepare` must then move. With `samples` it may read a row of channels
+    for each sample, as modulation does, provided that no size varies.
     """
 
     def grow(match: Match) -> Match:
-        found = find_epilogue(match.index, match.end, axis, match.is_free, full=full, host=host)
+        sized = samples and not match.search.brief.ranges
+        found = find_epilogue(
+            match.index, match.end, axis, match.is_free, full=full, host=host, samples=sized
+        )
         return match.holding(found.nodes, found, found.result)
 
     return Step(grow)
@@ -60,7 +65,7 @@ def epilogue_after(axis: int, *, full: bool = True, host: bool = False) -> Patte
 
 def find_epilogue(
     index: GraphIndex, start: Node, axis: int, admits: Callable[[Node], object] = bool, *,
-    full: bool = True, host: bool = False,
+    full: bool = True, host: bool = False, samples: bool = False,
 ) -> Epilogue:  # fmt: skip
     spec = start.value
     if spec is None or spec.dtype not in FLOATS or not spec.shape:
@@ -71,7 +76,8 @@ def find_epilogue(
         operands = _operands(index, node, inside, spec, axis % len(spec.shape)) if admits(node) else None
         reads[node.name] = operands or []
         return operands is not None and all(
-            (full or each.kind != "full") and (host or spec_of(each.node).device == spec.device)
+            {"full": full, "sample": samples}.get(each.kind, True)
+            and (host or spec_of(each.node).device == spec.device)
             for each in operands
         )
 
@@ -107,7 +113,10 @@ def _kind(value: TensorSpec | None, spec: TensorSpec, axis: int) -> OperandKind 
     if value.weight:
         along = len(value.shape) >= -at and value.shape[at] == value.numel == spec.shape[at]
         return "channel" if along and value.stride[at] == 1 else None
-    return "full" if value.shape == spec.shape else None
+    if value.shape == spec.shape:
+        return "full"
+    rows = len(value.shape) == len(spec.shape) and axis > 0 and value.stride[at] == 1
+    return "sample" if rows and value.shape[at] == spec.shape[at] == math.prod(value.shape[1:]) else None
 
 
 def is_pointwise(index: GraphIndex, node: Node) -> bool:
@@ -145,10 +154,11 @@ def _broadcasts(shape: Sequence[int], whole: Sequence[int]) -> bool:
     return len(shape) <= len(whole) and all(size in (1, full) for size, full in pairs)
 
 
-def producers(*but: str) -> Pattern:
+def producers(*but: str, after_products: bool = False) -> Pattern:
     """The pointwise nodes that feed the match and nothing else, except for these captures.
 
-    Those that follow a matmul are left to its epilogue, so that both patches can apply.
+    Those that follow a matmul are left to its epilogue, so that both patches can apply, unless they are
+    wanted `after_products` too.
     """
 
     def grow(match: Match) -> Match:
@@ -160,7 +170,8 @@ def producers(*but: str) -> Pattern:
                 inside.add(node.name)
                 added.append(node)
         read = (index.nodes[name] for node in added for name in node.operands)
-        return match.holding(() if any(_is_product(index, node) for node in read) else added, None)
+        left = not after_products and any(_is_product(index, node) for node in read)
+        return match.holding(() if left else added, None)
 
     return Step(grow)
 

@@ -9,6 +9,8 @@ from kernelopt.agents.playbook.match.match import Match
 from kernelopt.agents.playbook.match.pattern import Many, Maybe, Op, Pattern, Sized, Step, Tensor
 from kernelopt.agents.playbook.match.pointwise import find_epilogue
 from kernelopt.agents.playbook.match.terms import ANY, VECTOR, VIEW, WEIGHT, gives, read_by
+from kernelopt.ir.aten import Node
+from kernelopt.records.guard import ANY_SIZE, FIXED, Guard
 
 # Under this many multiplications a product costs little more than its launch.
 MIN_WORK = 1 << 24
@@ -35,6 +37,10 @@ class Ending:
     views: bool = False
     layout: str = "contiguous"
 
+    @property
+    def guard(self) -> Guard:
+        return FIXED if self.views or self.epilogue.is_sized else ANY_SIZE
+
     def shaped(self, product: str) -> str:
         """Source for the region's result, from source for the dense product."""
         shape = spec_of(self.epilogue.result).shape
@@ -47,13 +53,16 @@ def _keeps_layout(match: Match) -> bool:
     return layout_of(spec_of(match.end)) == layout_of(read_by(match, match.end)) is not None
 
 
-def _with_epilogue(match: Match) -> Match | None:
-    spec = spec_of(match.end)
+def with_epilogue(match: Match, whole: Node | None = None) -> Match | None:
+    """`whole` is the product's view of which the match's last node is some columns."""
+    spec = spec_of(whole or match.end)
     layout = layout_of(spec) if 0 < len(spec.shape) <= 5 else None
     axis = 1 if layout == "channels_last" else -1
     if not layout or spec.shape[axis] != spec_of(match.product).shape[-1]:
         return None
-    epilogue = find_epilogue(match.index, match.end, axis, match.is_free)
+    epilogue = find_epilogue(
+        match.index, match.end, axis, match.is_free, samples=not match.search.brief.ranges
+    )
     read = {layout_of(spec_of(each.node)) for each in epilogue.operands if each.kind == "full"}
     if not epilogue.nodes or not (layout == "contiguous" or read <= {layout}):
         return None
@@ -64,4 +73,5 @@ def _with_epilogue(match: Match) -> Match | None:
 # Each follows a product and captures an `Ending`. A linear layer on several dimensions ends in views,
 # dropout in eval mode leaves a clone, and the activation or residual comes after those.
 BARE = Step(lambda match: match.holding((), Ending(Epilogue(match.index, match.end))))
-ENDING = Maybe(Sized(Many(VIEW | Op("clone").when(_keeps_layout)))) >> Step(_with_epilogue) | BARE
+VIEWS = Maybe(Sized(Many(VIEW | Op("clone").when(_keeps_layout))))
+ENDING = VIEWS >> Step(with_epilogue) | BARE

@@ -5,14 +5,21 @@ from functools import partial
 from kernelopt.agents.playbook.emit.convolution_patches import Site, with_cudnn
 from kernelopt.agents.playbook.emit.dense_block import DENSE_BLOCK, write_dense_block
 from kernelopt.agents.playbook.emit.excitation import EXCITATION, write_excitation
+from kernelopt.agents.playbook.emit.group_norm import GROUP_NORM, write_group_norm
 from kernelopt.agents.playbook.emit.proposal import spec_of
+from kernelopt.agents.playbook.emit.upsampling import UPSAMPLED, write_upsampled
 from kernelopt.agents.playbook.match.layers import LAYER, Layer, layers_of, layout_of
 from kernelopt.agents.playbook.match.pattern import Maybe, Op, Outside
 from kernelopt.agents.playbook.match.pointwise import epilogue_after
 from kernelopt.agents.playbook.match.products import product
 from kernelopt.agents.playbook.match.terms import VECTOR, WEIGHT, last_first
 from kernelopt.agents.playbook.rule import ANY_SIZE, Match, Offer, Offers, Rule
-from kernelopt.agents.playbook.tiles.convolution import classifier_tiles, has_tensor_cores, variants
+from kernelopt.agents.playbook.tiles.convolution import (
+    classifier_tiles,
+    has_tensor_cores,
+    persistent_tiles_for,
+    variants,
+)
 from kernelopt.ir.aten import INPUT, GraphIndex, Node
 
 FAMILY = "fused-convolution"
@@ -24,9 +31,10 @@ def _in_a_network(match: Match) -> bool:
 
 
 def _takes_shortcut(match: Match) -> bool:
-    """One GEMM can run over the depths of both layers."""
+    """One GEMM can run over the depths of both layers. The persistent kernel is faster even without that."""
     layer, other = match.layer, match.shortcut
     plain = layer.groups == 1 and not layer.transposed and layer.rows < 2**31
+    plain = plain and not (max(layer.taps) > 1 and persistent_tiles_for(layer, match.machine))
     ours, theirs = spec_of(layer.node), spec_of(other.node)
     alike = (theirs.shape, theirs.dtype) == (ours.shape, ours.dtype)
     return plain and alike and other.is_pointwise and other != layer and has_tensor_cores(layer, match)
@@ -68,7 +76,7 @@ return convolution(*given, is_packed=False, full_float32=True)[:, :, 0]"""
     yield offer(call, ["convolution", "affine"], configs=configs, prepared=prepared)
 
 
-_LAYER, _AFTER = LAYER["layer"].when(_in_a_network), epilogue_after(1, host=True)["after0"]
+_LAYER, _AFTER = LAYER["layer"].when(_in_a_network), epilogue_after(1, host=True, samples=True)["after0"]
 _SHORTCUT = Op("add", alpha=1, other=LAYER["shortcut"].when(_takes_shortcut)).either_order()
 _POOLED = Outside(Op("view", self=Op("mean.dim").shared()).shared())
 _CLASSIFIER = product(_POOLED, Op("t", self=WEIGHT["matrix"]).shared(), VECTOR).when(lambda match: match.bias)
@@ -76,7 +84,9 @@ _rule = partial(Rule, FAMILY, APPROACH, only="replacing")
 RULES = [
     _rule(DENSE_BLOCK, write_dense_block, _in_a_network, last_first),
     _rule(EXCITATION, write_excitation, _in_a_network),
+    _rule(UPSAMPLED, write_upsampled, _in_a_network),
     _rule(_LAYER >> Maybe(_SHORTCUT) >> _AFTER, lambda m: variants(_site(m)), order=_main_branch_first),
     _rule(_LAYER >> _AFTER, lambda m: with_cudnn(_site(m)), order=_main_branch_first, only="keeping"),
+    _rule(GROUP_NORM, write_group_norm, _in_a_network, only=None),
     _rule(_CLASSIFIER, _classifier, _is_small),
 ]

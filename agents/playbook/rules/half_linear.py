@@ -2,13 +2,14 @@
 
 from kernelopt.agents.playbook.emit.epilogue import Epilogue
 from kernelopt.agents.playbook.emit.expressions import expression
-from kernelopt.agents.playbook.emit.proposal import spec_of
+from kernelopt.agents.playbook.emit.proposal import Config, as_tuple, spec_of
+from kernelopt.agents.playbook.match.gates import GATE
 from kernelopt.agents.playbook.match.pattern import Op
 from kernelopt.agents.playbook.match.products import ENDING, MIN_WORK, linear
 from kernelopt.agents.playbook.match.terms import ANY, VECTOR, VIEW, gives, gpu_activation, last_first
-from kernelopt.agents.playbook.rule import ANY_SIZE, FIXED, Match, Offer, Offers, Rule
-from kernelopt.agents.playbook.tiles.gemm import is_small, linear_tiles
-from kernelopt.ir.aten import GraphIndex, Node
+from kernelopt.agents.playbook.rule import ANY_SIZE, Match, Offer, Offers, Rule
+from kernelopt.agents.playbook.tiles.gemm import is_small, linear_tiles, persistent_tiles
+from kernelopt.ir.aten import INPUT, GraphIndex, Node
 from kernelopt.ir.ops import name_of
 
 FAMILY = "half-linear"
@@ -26,7 +27,8 @@ _TANH_GELU = (
 )
 
 
-_LINEAR = linear().when(gives(gpu_activation("float16", "bfloat16"))) >> ENDING["ending"]
+_PRODUCT = linear().when(gives(gpu_activation("float16", "bfloat16")))
+_LINEAR = _PRODUCT >> ENDING["ending"]
 _NORM = Op(
     "native_layer_norm",
     input=ANY["x"],
@@ -64,27 +66,61 @@ def _pays(match: Match) -> bool:
     return is_small(m, n, k) or bool(match.ending.epilogue.nodes and _feeds_vendor(match.index, match.end))
 
 
+def _large_tiles(match: Match) -> list[Config]:
+    """TMA needs rows of whole 16-byte vectors."""
+    m, _, k = _sizes(match)
+    n = spec_of(match.ending.epilogue.start).numel // m
+    unfit = k % 8 or n % 8 or m < _MIN_ROWS or is_small(*_sizes(match))
+    return [] if unfit else persistent_tiles((1, 1, m), n, match.machine, bool(match.ending.epilogue.second))
+
+
+def _lies_in_rows(match: Match, weight: Node) -> bool:
+    """Whether the kernel can read it where the model keeps it."""
+    stored = any(match.index.nodes[name].op == INPUT for name in match.index.sharing(weight.name))
+    return stored and spec_of(weight).stride == (1, spec_of(weight).shape[0])
+
+
+def _persistent(match: Match, description: str, x: Node, layers: list[tuple[Match, str]]) -> Offer:
+    """Each of one or two `layers` is a product, and source for a slice of its columns."""
+    ending, epilogue = match.ending, match.ending.epilogue
+    weights = as_tuple(f"{match.name(each.b)}.T{part}" for each, part in layers)
+    biases = as_tuple(f"{match.name(each.bias)}{part}" for each, part in layers if each.bias)
+    prepared = None
+    if not all(_lies_in_rows(match, each.b) for each, _ in layers):
+        weights, prepared = "weights", {"*weights": f"[each.contiguous() for each in {weights}]"}
+    rows = f"{match.name(x)}.view(1, 1, -1, {_sizes(match)[2]})"
+    call = f"persistent({rows}, {weights}, {biases}, Tiling(**CONFIG), epilogue, {epilogue.arguments(match)})"
+    head = epilogue.source() + epilogue.layouts(match, "contiguous", ending.layout)
+    forward = f"out = {call}[0, 0]\nreturn {ending.shaped('out')}"
+    return Offer(description, forward, ["persistent"], head, _large_tiles(match), prepared, ending.guard)
+
+
+def _gated(match: Match) -> Offers:
+    gate, (m, n, k) = match.ending, _sizes(match)
+    layers = [(match, ""), (gate.up, "")]
+    if not gate.up:
+        n //= 2
+        layers = [(match, f"[{half * n}:{half * n + n}]") for half in (gate.half, 1 - gate.half)]
+    description = f"Multiply {m}×{k} by a gate and an up projection of {k}×{n}, with {gate.epilogue.label}"
+    yield _persistent(match, description, gate.x, layers)
+
+
 def _linear(match: Match) -> Offers:
     (m, n, k), ending, epilogue = _sizes(match), match.ending, match.ending.epilogue
     layouts, end = epilogue.layouts(match, "contiguous", ending.layout), f"\nreturn {ending.shaped('out')}"
     description = f"Multiply {m}×{k} by {k}×{n}" + f", with {epilogue.label}" * bool(epilogue.nodes)
     call = f"out = linear({match.name(match.a)}, prepared, CONFIG, epilogue, {epilogue.arguments(match)})"
     head, tiles = epilogue.source() + layouts, linear_tiles(m, n, k, match.machine)
+    if large := _large_tiles(match):
+        yield _persistent(match, description, match.a, [(match, "")])
     prepared = {"*prepared": f"prepare_linear({match.name(match.b)}.T, {match.name(match.bias)})"}
-    yield Offer(
-        description, call + end, ["linear"], head, tiles, prepared, guard=FIXED if ending.views else ANY_SIZE
-    )
+    if not large or m * n < 1 << 22:
+        yield Offer(description, call + end, ["linear"], head, tiles, prepared, ending.guard)
     if match.bias and not is_small(m, n, k) and _is_tanh_gelu(epilogue):
         # cuBLAS's only GELU is this form, so it can't stand in for the exact one.
         call = f"out = torch._addmm_activation({match.names(match.bias, match.a, match.b)}, use_gelu=True)"
         head, description = f"OPAQUE = True\n{layouts}", f"{description}, all in cuBLAS"
-        yield Offer(
-            description,
-            call + end,
-            head=head,
-            guard=FIXED if ending.views else ANY_SIZE,
-            keeps=[match.product],
-        )
+        yield Offer(description, call + end, head=head, guard=ending.guard, keeps=[match.product])
 
 
 def _follows_a_small_layer(match: Match) -> bool:
@@ -101,6 +137,7 @@ def _norm(match: Match) -> Offers:
 
 
 RULES = [
+    Rule(FAMILY, APPROACH, _PRODUCT >> GATE["ending"], _gated, _large_tiles, only="replacing"),
     Rule(FAMILY, APPROACH, _LINEAR, _linear, _pays, last_first, only="replacing"),
     Rule(FAMILY, APPROACH, _NORM, _norm, _follows_a_small_layer),
 ]

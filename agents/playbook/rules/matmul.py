@@ -4,8 +4,8 @@ from kernelopt.agents.playbook.emit.proposal import spec_of
 from kernelopt.agents.playbook.match.pattern import Op
 from kernelopt.agents.playbook.match.products import BARE, ENDING, MIN_WORK, product
 from kernelopt.agents.playbook.match.terms import ANY, gives, gpu_activation, last_first
-from kernelopt.agents.playbook.rule import ANY_SIZE, FIXED, Match, Offer, Offers, Rule
-from kernelopt.agents.playbook.tiles.gemm import matmul_configs
+from kernelopt.agents.playbook.rule import Match, Offer, Offers, Rule
+from kernelopt.agents.playbook.tiles.gemm import matmul_configs, tf32_configs
 from kernelopt.ir.aten import Node
 from kernelopt.ir.ops import name_of
 
@@ -40,6 +40,8 @@ def write(match: Match) -> Offers:
     epilogue, weight = ending.epilogue, spec_of(b).weight
     if not (configs := matmul_configs(batch, m, n, k, weight, match.machine)):
         return
+    if match.search.brief.capture.matmul_tf32:
+        configs = tf32_configs(batch, m, n, k, match.machine) + configs
 
     def matrix(operand: Node) -> str:
         text = match.cut.names[operand.name]
@@ -55,9 +57,7 @@ def write(match: Match) -> Offers:
     prepared = {"*halves": f"halve({matrix(b)}.mT)"} if weight else None
     description = f"Multiply {f'{batch} of ' * (batch > 1)}{m}×{k} by {k}×{n} on tensor cores"
     description += f", with {epilogue.label}" * bool(epilogue.nodes) + ", skipping a triangle" * any(sides)
-    yield Offer(
-        description, forward, ["matmul"], head, configs, prepared, guard=FIXED if ending.views else ANY_SIZE
-    )
+    yield Offer(description, forward, ["matmul"], head, configs, prepared, guard=ending.guard)
 
 
 RULES = [Rule(FAMILY, APPROACH, PATTERN, write, guard, last_first)]

@@ -41,11 +41,25 @@ class Flash(NamedTuple):
     stages: int
 
 
+class Persistent(NamedTuple):
+    """A tiling of large 16-bit products. Two teams hide a long epilogue, and one team's tile reads less."""
+
+    rows: int
+    columns: int
+    stages: int
+    teams: int
+    # For 64 of k.
+    step_us: float
+
+
 class Tilings(NamedTuple):
     products: tuple[Timed, ...] = ()
     # Each with the longest k that it serves. A program is then mostly its start and its end, and fewer
     # registers let more overlap.
     short_products: tuple[tuple[int, Product], ...] = ()
+    # For the one product that has TF32's accuracy. Their `sums` of -1 says that three would not fit.
+    single_products: tuple[Product, ...] = ()
+    persistent: tuple[Persistent, ...] = ()
     # In float32 for heads of up to 64 features and for wider ones.
     narrow_attention: tuple[Flash, ...] = ()
     wide_attention: tuple[Flash, ...] = ()
@@ -66,11 +80,17 @@ HOPPER = Tilings(
         (64, Product(1, 128, 128, 64, 8, 1, 1, 0, 128)),
         (192, Product(0, 64, 64, 32, 4, 3, 0, 0, 128)),
     ),
+    single_products=(Product(1, 128, 256, 64, 8, 4, 1, -1), Product(1, 128, 128, 64, 4, 3, 1, -1)),
+    persistent=(
+        Persistent(128, 128, 6, 2, 0.35),
+        Persistent(128, 256, 4, 1, 0.71),
+        Persistent(64, 128, 8, 2, 0.25),
+    ),
     narrow_attention=(Flash(64, 64, 4, 2), Flash(64, 32, 4, 3)),
     wide_attention=(Flash(128, 32, 8, 2), Flash(64, 32, 4, 2)),
 )
 # Sums live in tensor memory, which can't hold those of 128 queries of a wide head.
-BLACKWELL = HOPPER._replace(wide_attention=HOPPER.wide_attention[1:])
+BLACKWELL = HOPPER._replace(wide_attention=HOPPER.wide_attention[1:], single_products=(), persistent=())
 # Operands pass through registers, which leaves fewer for sums, and no tiling needs TMA.
 AMPERE = HOPPER._replace(
     products=(
@@ -80,6 +100,8 @@ AMPERE = HOPPER._replace(
         *(each for each in HOPPER.products if not each.tiling.TMA),
     ),
     short_products=((64, Product(1, 128, 64, 64, 8, 1, 0, 0)), HOPPER.short_products[1]),
+    single_products=(),
+    persistent=(),
 )
 # By the major number of the compute capability. Ada and the GeForce Blackwells multiply as Ampere does.
 _BY_MAJOR = {9: HOPPER, 10: BLACKWELL, 11: BLACKWELL}

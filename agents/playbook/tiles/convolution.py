@@ -11,6 +11,7 @@ from kernelopt.agents.playbook.emit.proposal import spec_of
 from kernelopt.agents.playbook.match.convolution_tail import Aftermath
 from kernelopt.agents.playbook.match.layers import Layer, layout_of
 from kernelopt.agents.playbook.match.match import Match
+from kernelopt.agents.playbook.tiles.gemm import persistent_tiles
 from kernelopt.agents.playbook.tiles.shared_memory import fits, fitted
 from kernelopt.records.subject import Machine
 from kernelopt.tools.kernels.conv.blocks import Axis, Blocking, period, plan, power_of_two
@@ -36,9 +37,13 @@ def variants(site: Site) -> Iterator[Offer]:
         return
     small = _work(layer) < _SMALL and spec_of(layer.node).numel < 2**21
     gathers = has_tensor_cores(layer, match) and not layer.transposed and layer.rows < 2**31
+    laid_out = site.given == site.result == "channels_last" and not site.shortcut
+    if large := laid_out and persistent_tiles_for(layer, machine):
+        yield patches.persistent(site, large[: max(most - 1, 1)])
+        most = 1
     # Staging is a pass of its own. It pays where it also changes the layout, or the tensor cores bind.
     pays = _work(layer) >= (_SMALL if _is_planar(site) and site.result == "contiguous" else _LARGE)
-    staged = layer.transposed or (pays and max(layer.taps) > 1)
+    staged = layer.transposed or (pays and max(layer.taps) > 1 and not large)
     staged = staged and not site.shortcut and can_block(layer, site.after, match)
     # Where variants are scarce: deep windows over a planar input gather slowly, and staging does it once.
     scarce = most < 4
@@ -56,6 +61,25 @@ def variants(site: Site) -> Iterator[Offer]:
         # Some of cuDNN's fused kernels swallow NaN, and gate 2 then needs another variant to turn to.
         if not gathers or (not fused and layer.depth >= 512):
             yield patches.vendor(site)
+
+
+def persistent_tiles_for(layer: Layer, machine: Machine) -> list[Config]:
+    """For a large channels-last layer in 16 bits, whose windows TMA can read."""
+    out = spec_of(layer.node)
+    plain = layer.groups == max(layer.setting("dilation")) == 1 and not (layer.transposed or layer.norm)
+    if (
+        not plain
+        or _work(layer) < _SMALL
+        or out.dtype == "float32"
+        or layer.columns % 8
+        or layer.channels % 8
+    ):
+        return []
+    if len(layer.taps) == 1 and layer.setting("padding") == (0,):
+        return persistent_tiles((out.shape[0], 1, out.shape[2]), layer.columns, machine)
+    if len(layer.taps) == 2 and layer.setting("stride") == (1, 1) and layer.channels % 64 == 0:
+        return persistent_tiles((out.shape[0], *out.shape[2:]), layer.columns, machine)
+    return []
 
 
 def can_block(layer: Layer, after: Aftermath, match: Match) -> bool:

@@ -63,6 +63,16 @@ def matmul_configs(batch: int, m: int, n: int, k: int, weight: bool, machine: Ma
     return configs
 
 
+def tf32_configs(batch: int, m: int, n: int, k: int, machine: Machine) -> list[Config]:
+    """Further tilings for where the flags allow TF32. One product then leaves room for larger tiles."""
+    return [
+        tiling._asdict() | {"shares": 1}
+        for tiling in tilings_for(machine).single_products
+        if 2 * batch * -(-m // tiling.BM) * -(-n // tiling.BN) >= machine.multiprocessors
+        and min(m, n, k) >= 128
+    ]
+
+
 def _attention(tilings: Iterable[Flash], features: int, itemsize: int, machine: Machine) -> list[Config]:
     """A stage holds keys, values and a tile of the mask. The queries and their weights lie beside them."""
     width, configs = max(power_of_two(features), 16), []
@@ -107,3 +117,16 @@ def linear_tiles(m: int, n: int, k: int, machine: Machine) -> list[Config]:
         tile = dict(zip(("rows", "columns", "depth", "warps", "stages", "split"), shape, strict=True))
         configs += fitted(tile, (tile["rows"] + tile["columns"]) * tile["depth"] * 2, machine)
     return configs
+
+
+def persistent_tiles(rows: tuple[int, ...], n: int, machine: Machine, gated: bool = False) -> list[Config]:
+    """For a large product in 16 bits over these samples, lines and positions, the likeliest first."""
+    (samples, lines, positions), chip, ranked = rows, machine.multiprocessors, []
+    for height, width, stages, teams, step_us in tilings_for(machine).persistent:
+        columns = width // (1 + gated)
+        count, down = min(
+            (samples * -(-lines // down) * -(-positions * down // height), down) for down in (1, 2, 4, 8, 16)
+        )
+        tile = {"rows": height, "columns": columns, "stages": stages, "teams": teams, "lines": down}
+        ranked.append((-(-count * -(-n // columns) // chip) * step_us, tile | {"programs": chip}))
+    return [tile for _, tile in sorted(ranked, key=lambda pair: pair[0])[:2]]

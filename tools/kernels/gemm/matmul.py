@@ -221,6 +221,9 @@ def matmul(
     is kept of the result, and is all there is of `a` and of `b.mT`."""
     (batch, m, k), n, shares = a.shape, b.shape[1], config["shares"]
     low = not follow_flag or torch.backends.cuda.matmul.fp32_precision != "tf32"
+    if low and config["sums"] < 0:
+        # This tiling has room for one product only, and the flag has changed since it was chosen.
+        config = config | {"BN": 128, "warps": 8, "stages": 3, "sums": 1}
     bm, bn, bk = config["BM"], config["BN"], config["BK"]
     split = config["split"] or any(sides[1:])
     ah: Any
