@@ -48,3 +48,23 @@ def pooled_columns(
         (rows * scale).unfold(-1, window, window).mean(-1).float() for rows in weight.split(ROWS_AT_ONCE)
     ]
     return torch.cat(parts), shift.unfold(-1, window, window).mean(-1).float()
+
+
+def mean_rows(x: torch.Tensor, shares: torch.Tensor, axes: list[int]) -> torch.Tensor:
+    """Each weighted mean along these axes as a row, and a last row of zeros."""
+    means = (x * shares).sum(axes).reshape(-1, x.shape[-1]).to(x.dtype)
+    return torch.nn.functional.pad(means, (0, 0, 0, 1))
+
+
+def row_shares(mask: torch.Tensor, axes: list[int]) -> tuple[torch.Tensor, ...]:
+    """An affine map `f` has `sum(mask * f(x)) = size * (f(sum(shares * x)) + rest * f(0))`.
+
+    The means keep the range of `x`, and `rest` is zero unless the mask is empty or has negative values.
+    Where it has infinities, other rows count only by infinities of their own.
+    """
+    infinite = mask.isinf().any(axes, keepdim=True)
+    mask = torch.where(mask.isinf(), mask.sign(), torch.where(infinite, mask * 2.0**-64, mask))
+    size = mask.abs().sum(axes, keepdim=True)
+    size = torch.where(size == 0, 1.0, size)
+    rest = (mask.sum(axes, keepdim=True) - size) / size
+    return mask / size, torch.where(infinite, torch.inf, size).reshape(-1, 1), rest.reshape(-1, 1)
