@@ -47,6 +47,9 @@ def products(every: bool) -> Iterator[Case]:
     yield _layers((128, 768), nn.Linear(768, 768), nn.LayerNorm(768), dtype=HALF)
     for dtype in (HALF, torch.float16)[: 1 + every]:
         yield _layers((8192, 512), nn.Linear(512, 2048), nn.GELU(), nn.Linear(2048, 512), dtype=dtype)
+    if every:
+        model = Calling(_gated, nn.LayerNorm(512), nn.Linear(512, 2048), nn.Linear(512, 2048)).to(HALF)
+        yield "a gate on many rows", model, [randn(8192, 512, dtype=HALF)]
 
 
 def _gated(norm: nn.Module, gate: nn.Module, up: nn.Module, x: torch.Tensor) -> torch.Tensor:
@@ -109,6 +112,8 @@ def convolutions(every: bool) -> Iterator[Case]:
     for channels in (256, 128)[: 1 + every]:
         yield _layers((8, 64, 32, 32), nn.Conv2d(64, channels, 3), nn.Softmax(1))
     yield _layers((8, 64, 56, 56), nn.Conv2d(64, 64, 3, groups=64), last=True)
+    pointwise = [nn.Conv2d(64, 64, 1) for _ in range(2)]
+    yield _layers((1, 64, 64, 64), nn.GroupNorm(16, 64), nn.SiLU(), *pointwise, dtype=HALF, last=True)
     yield _layers((4, 64, 14, 14), _DenseBlock(2, 64, 2, 32, 0.0), last=True)
     pooled = (nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(128, 1000))
     for batch in (1, 32)[: 1 + every]:
@@ -120,6 +125,10 @@ def convolutions(every: bool) -> Iterator[Case]:
         yield _layers((32, 8, 384, 384), nn.Conv2d(8, 64, 3), nn.AvgPool2d(4))
         yield _layers((4, 3, 64, 64, 64), nn.Conv3d(3, 64, (3, 5, 7)))
         yield _layers((32, 16, 32, 32), nn.ConvTranspose2d(16, 128, 3), nn.GroupNorm(4, 128))
+
+
+def _rotated(x: torch.Tensor, sin: torch.Tensor) -> torch.Tensor:
+    return x + torch.cat([-x[..., 64:], x[..., :64]], -1) * sin
 
 
 def _step(norm: nn.Module, x: torch.Tensor, y: torch.Tensor, cache: torch.Tensor, at: torch.Tensor) -> Any:
@@ -143,6 +152,7 @@ def rows(every: bool) -> Iterator[Case]:
             given = [*(randn(count, 4096, dtype=dtype) for count in (2, 2, 8)), torch.arange(2)]
             model = Calling(_step, nn.RMSNorm(4096, dtype=dtype))
         yield f"{dtype} residual norm and cache update", model, given
+        yield f"{dtype} rotary embedding", _rotated, [randn(256, heads, 128, dtype=dtype) for heads in (8, 1)]
 
 
 GROUPS = {each.__name__: each for each in (products, few_rows, decoding, sequences, convolutions, rows)}

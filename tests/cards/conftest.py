@@ -45,7 +45,7 @@ def kernels():
     defined = {
         name: file.parent.name
         for file, text in texts.items()
-        for name in re.findall(r"^@triton\.jit.*\ndef (\w+)", text, re.M)
+        for name in re.findall(r"^@(?:triton|gluon)\.jit.*\ndef (\w+)", text, re.M)
     }
     launched = set(re.findall(r"^ +(\w+)\[", "".join(texts.values()), re.M))
     return {name: folder for name, folder in defined.items() if name in launched}

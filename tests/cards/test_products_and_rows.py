@@ -6,6 +6,7 @@ def test_every_variant_fits_the_card(sweep, kernels, card):
 
     # The classifier's kernel is reached with the convolutions. The layer norm only serves to start early.
     elsewhere = {"matrix_vector_kernel", *["layer_norm_kernel"] * (not card.has_dependent_launch)}
+    elsewhere |= {"persistent_product"} if card.arch != 90 else set()
     wanted = {name for name, folder in kernels.items() if folder != "conv"} - elsewhere
     missed = wanted - {launch.footprint.kernel for launch in found}
     assert "halves_product" in wanted

@@ -73,3 +73,14 @@ def test_a_statistic_that_is_also_returned_is_left_alone(rig):
         return x / total, total
 
     assert not rig.patches(norms, model, torch.randn(3, 301))
+
+
+def test_a_modulated_norm_returns_its_residual_too(rig):
+    def block(x, y, gate, scale):
+        total = x + gate[:, None] * y
+        return total, torch.layer_norm(total, (1030,)) * (1 + scale[:, None])
+
+    shapes = [(2, 3, 1030)] * 2 + [(2, 1030)] * 2
+    (patch,) = rig.patches(norms, block, *(torch.randn(shape).bfloat16() for shape in shapes))
+    assert len(patch.region.outputs) == 2
+    rig.check([patch], limit=1)

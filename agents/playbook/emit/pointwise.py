@@ -84,6 +84,11 @@ def split_grid(spec: TensorSpec, dims: list[int]) -> Grid:
     )
 
 
+def blank(spec: TensorSpec) -> str:
+    """Source for a new tensor beside a patch's first input."""
+    return f"torch.empty_strided({spec.shape}, {spec.stride}, dtype=torch.{spec.dtype}, device=x0.device)"
+
+
 @dataclass
 class Functions:
     """Writes the Triton functions of one patch. They share one tuple of operands."""
@@ -135,8 +140,8 @@ class Functions:
             self.known[node.name] = self.let(text) if text else self.load(node, grid)
         return self.known[node.name]
 
-    def store(self, value: str, spec: TensorSpec, grid: Grid) -> None:
-        at, mask = grid.access("Out", spec, every_axis=True)
+    def store(self, value: str, spec: TensorSpec, grid: Grid, pointer: str = "Out") -> None:
+        at, mask = grid.access(pointer, spec, every_axis=True)
         self.line(f"tl.store({at}, {value}, {mask}{self.policy})")
 
     def arguments(self, match: Match) -> str:
@@ -144,10 +149,10 @@ class Functions:
 
     def launch(self, match: Match, launcher: str, *settings: object) -> str:
         """The body of a `forward` that hands its result, `row_value` and `row_result` to a launcher."""
-        out = spec_of(match.end)
         given = ", ".join([self.arguments(match), "row_value", "row_result", *map(repr, settings)])
-        empty = f"torch.empty_strided({out.shape}, {out.stride}, dtype=torch.{out.dtype}, device=x0.device)"
-        return f"out = {empty}\nreturn {launcher}(out, {given}, CONFIG)"
+        lines = [f"{match.name(node)} = {blank(spec_of(node))}" for node in (*match.results, match.end)]
+        call = f"{launcher}({match.name(match.end)}, {given}, CONFIG)"
+        return "\n".join([*lines, call, f"return {', '.join(match.cut.region.results)}"])
 
     def source(self) -> str:
         return _IMPORTS + "\n".join(self.lines) + "\n"

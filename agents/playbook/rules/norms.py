@@ -1,12 +1,13 @@
 """Softmax and norms that read their input once, with the pointwise nodes before and after them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from kernelopt.agents.playbook.emit.pointwise import Functions, Grid, Part, split_grid
 from kernelopt.agents.playbook.emit.proposal import Config, as_tuple, power_of_two, spec_of
-from kernelopt.agents.playbook.match.pattern import Maybe, Op, Tensor
-from kernelopt.agents.playbook.match.pointwise import consumers, producers
+from kernelopt.agents.playbook.match.pattern import Maybe, Op, Step, Tensor
+from kernelopt.agents.playbook.match.pointwise import consumers, is_pointwise, is_private, producers
 from kernelopt.agents.playbook.match.terms import ANY, gives, gpu_activation
 from kernelopt.agents.playbook.rule import Match, Offer, Offers, Rule
 from kernelopt.ir.ops import name_of
@@ -122,7 +123,22 @@ def _pays(match: Match) -> bool:
     return not loss and bool(_configs(match, _norm(match)))
 
 
-PATTERN = _NORM.when(_pays) >> consumers("x")["normed"] >> producers("weight", "bias")
+def _with_the_residual(match: Match) -> Match | None:
+    """A sum that the next layer reads too is a second result. Float32's matmul would end with it instead."""
+    x, spec = match.x, spec_of(match.x)
+    shared = not is_private(match.index, x.name, {node.name for node in match.nodes})
+    if not (shared and name_of(x.op) == "add" and match.is_free(x) and is_pointwise(match.index, x)):
+        return None
+    if any(spec_of(match.index.nodes[name]).stride[-1:] != (1,) for name in x.operands):
+        return None
+    found = replace(match.holding([x], x), results=(x,))
+    with suppress(ValueError):
+        return found if spec.dtype != "float32" and found.cut else None
+    return None
+
+
+_RESIDUAL = Step(_with_the_residual)["residual"] >> producers("weight", "bias", after_products=True)
+PATTERN = _NORM.when(_pays) >> consumers("x")["normed"] >> (_RESIDUAL | producers("weight", "bias"))
 
 
 def write(match: Match) -> Offers:
@@ -134,9 +150,14 @@ def write(match: Match) -> Offers:
     functions.known = {name: f"held[{at}]" for at, name in enumerate(held)}
     functions.known[match.normed.name] = functions.let(norm.finish(functions))
     functions.store(functions.value(match.end, norm.grid), spec_of(match.end), norm.grid)
+    if kept := match.residual:
+        functions.store(functions.value(kept, norm.grid), spec_of(kept), norm.grid, functions.operand(kept))
     forward = functions.launch(match, "normalize", norm.kind, norm.grid.size("row"), norm.grid.size("column"))
     name = name_of(match.norm.op).replace("native_", "").strip("_").replace("_", " ")
-    description = f"Normalize by {name} over rows of {norm.grid.size('column')}"
+    description = (
+        f"Normalize by {name} over rows of {norm.grid.size('column')}"
+        + ", and keep its residual" * bool(kept)
+    )
     yield Offer(description, forward, ["norms"], functions.source(), _configs(match, norm))
 
 
