@@ -11,9 +11,9 @@ def tiling(width: int, itemsize: int) -> dict[str, int]:
     return {
         "FEATURES": padded,
         "ROWS": 64 if row_bytes <= 256 else 32 if row_bytes <= 512 else 16,
-        "KEYS": 64 if row_bytes <= 128 else 32 if row_bytes <= 512 else 16,
+        "KEYS": 32 if row_bytes <= 512 else 16,
         "num_warps": 4,
-        "num_stages": 2,
+        "num_stages": 3 if row_bytes <= 128 else 2,
     }
 
 
