@@ -73,8 +73,8 @@ def left_over(index, patches):
 
 def tilings(patch, rows):
     """Real sizes take several turns, steps and shares, which the offered tilings would not at these."""
-    choices = [{"BN": 16, "BK": 16, "split": 2, "ahead": 16}, {"BN": 8, "lanes": 4, "turns": 2, "ahead": 1}]
-    choices += [{"BN": 8, "lanes": 0, "turns": 3, "ahead": 1}] * (rows == 1)
+    choices = [{"BN": 16, "BK": 16, "split": 2, "ahead": 16}, {"BN": 8, "lanes": 4, "turns": 2}]
+    choices += [{"BN": 8, "lanes": 0, "turns": 3}] * (rows == 1)
     return [patch.with_config({"warps": 4, "stages": 2, "pdl": 1} | each) for each in choices]
 
 
@@ -166,6 +166,13 @@ def test_the_first_tiling_fills_the_card_at_2048_columns(rows):
     card = known_card("h100")
     first = few_rows_tiles(Sizes(rows, 2048, [2048], 2, False, False), card)[0]
     assert 2048 // first["BN"] * first.get("split", 1) // first.get("turns", 1) >= 0.95 * card.multiprocessors
+
+
+@pytest.mark.parametrize("rows", [1, 2, 8])
+@pytest.mark.parametrize("gated", [False, True])
+def test_up_to_eight_rows_and_their_norm_take_one_launch(rows, gated):
+    first = few_rows_tiles(Sizes(rows, 2048, [8192], 2, gated, False), known_card("h100"))[0]
+    assert "turns" in first
 
 
 def test_the_choice_is_torchs_with_ties_zeros_and_nan(rig):

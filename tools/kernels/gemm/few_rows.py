@@ -87,14 +87,6 @@ def multiplied(tile: tl.tensor, x: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def reserve_shared_memory(BYTES: tl.constexpr) -> None:
-    tl.inline_asm_elementwise(
-        f"{{ .shared .align 16 .b8 room[{BYTES}]; st.volatile.shared.u32 [room], 0; }} // $0",
-        "=r", [], tl.int32, False, 1,
-    )  # fmt: skip
-
-
-@triton.jit
 def fetch_runs(pointers: tl.tensor, count: tl.tensor) -> None:
     """Starts `count` weights from each pointer on their way to the L2 cache, in whole pieces of 16 bytes."""
     size = count * (pointers.dtype.element_ty.primitive_bitwidth // 8) & -16
@@ -104,20 +96,6 @@ def fetch_runs(pointers: tl.tensor, count: tl.tensor) -> None:
         @any cp.async.bulk.prefetch.L2.global.L2::cache_hint [at], $2, policy; }""",
         "=r,l,r", [pointers, size], tl.int32, False, 1,
     )  # fmt: skip
-
-
-@triton.jit
-def fetch_tiles(
-    Weights: tl.tuple, Up: tl.tensor, tile: tl.tensor, start: tl.tensor, length: tl.tensor, L: tl.constexpr,
-    BN: tl.constexpr, TILES: tl.constexpr, THREADS: tl.constexpr,
-) -> None:  # fmt: skip
-    """Fetches part of each column of a program's next TILES. Any thread without a column would repeat one."""
-    thread = tl.arange(0, max(THREADS, BN))
-    _, _, W, lines = own_columns(Weights, tile + thread // BN * tl.num_programs(0), thread % BN, L, BN)
-    length = tl.where(lines[2] & (thread < TILES * BN), length, 0)
-    fetch_runs(W + lines[0] + start, length)
-    if Up is not None:
-        fetch_runs(Up + lines[0] + start, length)
 
 
 @triton.jit
@@ -134,13 +112,12 @@ def whole_columns(
 def whole_rows_product(
     X: tl.tensor, Weights: tl.tuple, Up: tl.tensor, Outs: tl.tuple, operands: tl.tuple, Kept: tl.tuple,
     results: tl.constexpr, norm: tl.constexpr, L: tl.constexpr, BN: tl.constexpr, LANES: tl.constexpr,
-    TURNS: tl.constexpr, STAGES: tl.constexpr, ROOM: tl.constexpr, AHEAD: tl.constexpr, THREADS: tl.constexpr,
-    PDL: tl.constexpr,
+    TURNS: tl.constexpr, PDL: tl.constexpr,
 ) -> None:  # fmt: skip
     """A program holds whole rows, so it takes their norm itself, once for its TURNS tiles of whole columns.
 
-    Before it waits, it loads the first tile and has the L2 cache fetch AHEAD more. Without LANES it holds one
-    row. With them, each warp multiplies its own part of the depth on tensor cores.
+    It loads the first tile before it waits. Without LANES it holds one row. With them, each warp multiplies
+    its own part of the depth on tensor cores, and the tiles pass through shared memory.
     """
     BK: tl.constexpr = triton.next_power_of_2(L.depth)
     BM: tl.constexpr = max(8, triton.next_power_of_2(L.rows)) if LANES else 1
@@ -151,10 +128,6 @@ def whole_rows_product(
     if PDL:
         gdc_launch_dependents()
     which, column, w, up = whole_columns(Weights, Up, tile, k, L, BN)
-    if ROOM:
-        reserve_shared_memory(ROOM)
-    if AHEAD:
-        fetch_tiles(Weights, Up, tile + tl.num_programs(0), 0, L.depth, L, BN, AHEAD, THREADS)
     line = tl.arange(0, BM)[:, None] if L.rows > 1 else 0
     if X is None:
         x = norm(operands, Kept, line, whole, (tile == 0) & (line < L.rows), PDL)
@@ -165,7 +138,7 @@ def whole_rows_product(
     if LANES:
         x = tl.broadcast_to(x.to(w.dtype), (BM, BK)).reshape(BM, LANES, BK // LANES).permute(1, 2, 0)
     results(which, Outs, operands, row, column, w, up, x)
-    for turn in tl.range(1, TURNS, num_stages=STAGES):
+    for turn in tl.range(1, TURNS, num_stages=2 if LANES else 1):
         later = whole_columns(Weights, Up, tile + turn * tl.num_programs(0), k, L, BN)
         results(later[0], Outs, operands, row, later[1], later[2], later[3], x)
 
@@ -183,7 +156,13 @@ def few_rows_product(
     tile, start = tl.program_id(0), tl.program_id(1) * (STEPS * BK)
     which, column, W, lines = own_columns(Weights, tile, tl.arange(0, BN)[:, None], L, BN)
     if AHEAD > 0:
-        fetch_tiles(Weights, Up, tile, start, tl.minimum(AHEAD, L.depth - start), L, BN, 1, THREADS)
+        # In a tensor shorter than the program, several threads would fetch each column.
+        thread = tl.arange(0, max(THREADS, BN))
+        _, _, _, own = own_columns(Weights, tile, thread % BN, L, BN)
+        count = tl.where(own[2] & (thread < BN), tl.minimum(AHEAD, L.depth - start), 0)
+        fetch_runs(W + own[0] + start, count)
+        if Up is not None:
+            fetch_runs(Up + own[0] + start, count)
     follow(PDL, True)
     BM: tl.constexpr = max(8, triton.next_power_of_2(L.rows))
     row = tl.arange(0, BM)[None, :]
@@ -252,14 +231,11 @@ def few_rows(
         rows, depth, widths, tuple(starts), *zip(*(each.stride() for each in weights), strict=True)
     )
     gated, launch = up is not None, {"PDL": pdl, "launch_pdl": pdl}
-    # The interpreter has no assembly.
-    ahead = config["ahead"] * (pdl and weights[0].is_cuda and set(layers.down) == {1})
-    shape = {"AHEAD": ahead, "THREADS": 32 * config["warps"], "num_warps": config["warps"], **launch}
     norm, given = (x, None) if isinstance(x, Norm) else (Norm(None, ()), x.contiguous())
     if turns := config.get("turns"):
         whole_rows_product[(triton.cdiv(tiles, turns),)](
             given, tuple(weights), up, outs, operands, norm.kept, results, norm.function, layers, bn,
-            config["lanes"], turns, config["stages"], config.get("room", 0) * weights[0].is_cuda, **shape,
+            config["lanes"], turns, num_warps=config["warps"], **launch,
         )  # fmt: skip
         return
 
@@ -271,9 +247,12 @@ def few_rows(
     parts = (
         outs[0].new_empty(tiles * split * (1 + gated) * rows * bn, dtype=torch.float32) if split > 1 else None
     )
+    # The interpreter has no assembly.
+    ahead = config["ahead"] * (pdl and weights[0].is_cuda and set(layers.down) == {1})
     few_rows_product[(tiles, split)](
         given, tuple(weights), up, parts, outs, operands, results, layers, bn, bk, steps,
-        split * steps * bk > depth, num_stages=config["stages"], **shape,
+        split * steps * bk > depth, ahead, 32 * config["warps"], num_warps=config["warps"],
+        num_stages=config["stages"], **launch,
     )  # fmt: skip
     if split > 1:
         few_rows_sum[(tiles, triton.cdiv(rows, 8))](
