@@ -234,6 +234,14 @@ def test_hidden_tiles_are_skipped_and_hidden_rows_are_as_in_torch(rig, backend, 
     assert rig.run(patch, problem.inputs)[0].isnan().sum() == 2
 
 
+@pytest.mark.parametrize(("keys", "splits"), [(100, 1), (512, 8), (4096, 32)])
+def test_only_a_small_cache_is_read_whole(rig, backend, keys, splits):
+    with backend("cudnn"):
+        configs = Layer(heads=(32, 8), size=64, keys=keys).patch(rig, BF16).configs
+    assert configs[0]["splits"] == splits
+    assert {each["BN"] * each["splits"] >= keys for each in configs} == {keys < 4096}
+
+
 class Decoder(nn.Module):
     """Each layer picks its own rows of the tables, and all share a gain that is computed."""
 

@@ -55,8 +55,10 @@ _MOST_FEATURES, _MOST_HEADS, _MOST_QUERY_VALUES = 256, 32, 4096
 _MOST_TILES, _MOST_KEYS = 32, 4096
 # A program of the merge holds all splits.
 _MOST_SPLITS = 64
-# The bytes of a tile's keys, and the programs for each SM.
-_TILINGS = ((8192, 2), (8192, 4), (16384, 2))
+# The bytes of a tile's keys, the warps, and the programs for each SM.
+_TILINGS = ((8192, 4, 2), (8192, 4, 4), (16384, 8, 1))
+# Up to this many keys and bytes of them, one tile without a merge takes all.
+_MOST_TILE_KEYS, _MOST_TILE_BYTES = 128, 16384
 # With more than this many values of queries in a program, 128 registers would spill.
 _FEW_QUERY_VALUES = 1024
 
@@ -244,19 +246,20 @@ def _configs(plan: Plan, attention: Attention, machine: Machine) -> Iterator[Con
     row_bytes, pdl = width * plan.item_bytes, int(machine.has_dependent_launch)
     # Without any limit, ptxas saves registers by putting loads one behind the other.
     registers = 128 if plan.item_bytes == 2 and plan.heads * width <= _FEW_QUERY_VALUES else 255
-    for tile_bytes, waves in _TILINGS:
-        bn = min(max(tile_bytes // row_bytes, 16), 128, padded(keys))
-        if padded(keys) <= min(2 * bn, 128) and tile_bytes == _TILINGS[0][0]:
-            bn = padded(keys)
-        # An SM's own loads take longer than the merge of twice the splits.
-        elif bn > 16 and 2 * blocks * -(-keys // bn) <= machine.multiprocessors and waves == 2:
-            bn //= 2
+    whole = padded(keys) <= min(_MOST_TILE_KEYS, _MOST_TILE_BYTES // row_bytes)
+    # A single turn reads hidden keys too, so a short request would pay for all of a large cache.
+    least = 1 if blocks * keys * row_bytes <= machine.multiprocessors * _MOST_TILE_BYTES else 2
+    # A large batch is fastest with more programs.
+    for at in (1, 0, 2) if 2 * blocks > machine.multiprocessors else (0, 1, 2):
+        tile_bytes, warps, waves = _TILINGS[at]
+        bn = padded(keys) if whole else min(max(tile_bytes // row_bytes, 16), _MOST_TILE_KEYS)
         tiles = -(-keys // bn)
         wanted = max(waves * machine.multiprocessors / blocks, 1)
-        turns = min(max(round(tiles / wanted), -(-tiles // _MOST_SPLITS)), _MOST_TILES, _MOST_KEYS // bn)
-        tiling = {"BN": bn, "splits": -(-tiles // turns), "warps": 4, "stages": 3, "registers": registers}
+        turns = max(round(tiles / wanted), -(-tiles // _MOST_SPLITS), least)
+        turns = min(turns, _MOST_TILES, _MOST_KEYS // bn)
+        tiling = {"BN": bn, "splits": -(-tiles // turns), "warps": warps, "stages": 3, "registers": registers}
         for config in fitted(tiling, 2 * bn * row_bytes, machine, 2 * _MOST_HEADS * row_bytes):
-            yield config | {"ahead": 1, "late": 1, "pdl": pdl}
+            yield config | {"pdl": pdl}
 
 
 def write(match: Match) -> Offers:

@@ -50,9 +50,8 @@ class Tiles(NamedTuple):
     end: int
     # 1 if the new key has a split of its own.
     apart: int
-    late: int
-    # How many turns are fetched before the wait.
-    ahead: int
+    # Whether a program's first tile is fetched before the wait.
+    fetches: bool
 
 
 @triton.jit
@@ -116,14 +115,12 @@ def _normalized(total: tl.tensor, weight: tl.tensor, SAFE: tl.constexpr) -> tl.t
 
 @triton.jit
 def _fetch(
-    Cache: tl.tensor, split: tl.tensor, STEP: tl.constexpr, WIDTH: tl.constexpr, S: tl.constexpr,
-    T: tl.constexpr,
-) -> None:  # fmt: skip
-    """Starts a split's first tiles on their way to the L2 cache, 32 features at a time."""
+    Cache: tl.tensor, STEP: tl.constexpr, WIDTH: tl.constexpr, N: tl.constexpr, BN: tl.constexpr
+) -> None:
+    """Starts a program's first tile on its way to the L2 cache, 32 features at a time."""
     PIECES: tl.constexpr = triton.next_power_of_2((WIDTH + 31) // 32)
-    cell = tl.arange(0, triton.next_power_of_2(T.ahead) * T.bn * PIECES)
-    turn, key = tl.minimum(cell // PIECES // T.bn, T.ahead - 1), cell // PIECES % T.bn
-    n = tl.minimum((turn * T.splits + tl.minimum(split, T.splits - 1)) * T.bn + key, S.keys - 1)
+    cell = tl.arange(0, BN * PIECES)
+    n = tl.minimum(tl.program_id(1) * BN + cell // PIECES, N - 1)
     prefetch(Cache + n * STEP + tl.minimum(cell % PIECES * 32, WIDTH - 1))
 
 
@@ -199,11 +196,12 @@ def attend_split(
     unit, first_head = block // (S.group // S.heads), block % (S.group // S.heads) * S.heads
     head = first_head + tl.arange(0, T.rows)[:, None] % S.heads
     real, Caches = tl.arange(0, T.bd)[None, :] < S.d, CACHES(operands, unit)
-    if T.ahead > 0:
-        _fetch(Caches[0], split, S.steps[0], S.d, S, T)
-        _fetch(Caches[1], split, S.steps[2], S.e, S, T)
-    follow(PDL, not T.late)
-    if PDL and T.late:
+    if T.fetches:
+        _fetch(Caches[0], S.steps[0], S.d, S.keys, T.bn)
+        _fetch(Caches[1], S.steps[2], S.e, S.keys, T.bn)
+    follow(PDL)
+    # Any earlier, the next product's weights would be ahead of this kernel's loads in the memory's queues.
+    if PDL:
         gdc_launch_dependents()
     at = POSITIONS(operands)
     row = operands, at, unit
@@ -267,15 +265,12 @@ def split_attention(
     """The products take operands of `dtype`."""
     fit, bn, splits, pdl = triton.next_power_of_2, config["BN"], config["splits"], bool(config["pdl"])
     count, e, turns = out.numel() // sizes.e, sizes.e, triton.cdiv(sizes.keys, bn * splits)
-    apart = int(sizes.writes and splits > 1 and turns == 1 and config.get("apart", 1))
+    apart = int(sizes.writes and splits > 1 and turns == 1)
     # The interpreter has no assembly.
     fetches = pdl and out.is_cuda and sizes.steps[1] == sizes.steps[3] == 1
     # With a row for each warp, the queries' norm needs no barrier.
     rows, widths = max(fit(sizes.heads), config["warps"]), (max(16, fit(sizes.d)), max(16, fit(e)))
-    tiles = Tiles(
-        rows, bn, *widths, splits, fit(turns), turns * splits * bn, apart, config["late"],
-        config["ahead"] if fetches else 0,
-    )  # fmt: skip
+    tiles = Tiles(rows, bn, *widths, splits, fit(turns), turns * splits * bn, apart, fetches)
     shares = splits + apart
     parts = out.new_empty((count, shares, e), dtype=torch.float32) if splits > 1 else out
     sums = out.new_empty((count, shares, 2), dtype=torch.float32) if splits > 1 else None
@@ -286,9 +281,9 @@ def split_attention(
         sanitize_overflow=False,
     )  # fmt: skip
     if splits > 1:
-        across = min(fit(e), config.get("across") or max(16, 256 // fit(shares)))
+        across = min(fit(e), max(16, 256 // fit(shares)))
         merge_splits[(count, triton.cdiv(e, across))](
             parts, sums, out, e, sizes.safe, shares, fit(shares), across, pdl,
-            num_warps=config.get("mw") or min(8, max(1, fit(shares) * across // 1024)), launch_pdl=pdl,
+            num_warps=min(8, max(1, fit(shares) * across // 1024)), launch_pdl=pdl,
         )  # fmt: skip
     return out
