@@ -80,8 +80,8 @@ CASES = {
 SAMPLING = {"do_sample": True, "temperature": 0.7, "top_k": 50, "top_p": 0.9}
 _TUNED = {"triton.cudagraphs": True, "coordinate_descent_tuning": True}
 _STEPS_TIMED = 8
-# More copies of a large model don't fit an 80 GB card, and while they wait for room, no other case gets any.
-_LARGE_WORKERS = 3
+# Of a large model, a card holds one copy for each of these, beside the other cases' jobs.
+_LARGE_COPY_BYTES = 32 << 30
 
 
 def tuned_step(subject: Subject) -> dict[str, float]:
@@ -156,6 +156,11 @@ def _billions(case: Case) -> float:
 
 def _is_large(name: str) -> bool:
     return _billions(CASES[name]) > 4
+
+
+def _large_copies() -> int:
+    """No more may be asked for at once: while one waits for room, no other case gets any."""
+    return max(1, (card.memory_bytes() or 0) // _LARGE_COPY_BYTES)
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -243,7 +248,7 @@ class Session:
             shapes = f"batch={case.batch}", f"context={case.context}", f"seq={case.prompt}"
             new = ["--model", self.subject(name).model, "--generate", "--shapes", *shapes, "--out", str(run)]
             new += ["--dtype", "bfloat16", "--effort", "quick", "--no-memory", "--sandbox", "off"]
-            workers = min(self.workers, _LARGE_WORKERS) if _is_large(name) else self.workers
+            workers = min(self.workers, _large_copies()) if _is_large(name) else self.workers
             flags = ["--resume", str(run)] if (run / "run.json").exists() else new
             command = [sys.executable, "-m", "kernelopt", "run", *flags, "--workers", str(workers)]
             with self._lock, (run.parent / "run.log").open("a") as log:
@@ -253,6 +258,12 @@ class Session:
             self.note(name, f"the run ended with status {process.wait()}, and wrote {log.name}")
         if any(each["served"] for each in read(run / "result.json").get("generation", [])):
             self.measure(name, loaded, run)
+        if not self.has_room_beside(name):
+            self.measure(name, tuned_step)
+
+    def has_room_beside(self, name: str) -> bool:
+        """Whether the tuned step fits on the card beside the case's run."""
+        return not _is_large(name) or _large_copies() > self.workers
 
     def measure(self, name: str, job: Callable[..., dict[str, float]], *args: Any) -> None:
         path = self.out / name / f"{job.__name__}.json"
@@ -306,9 +317,8 @@ def main() -> None:
     try:
         for name in names:
             tasks.append(threads.submit(session.optimize, name))
-            if not _is_large(name):
+            if session.has_room_beside(name):
                 tasks.append(threads.submit(session.measure, name, tuned_step))
-        tasks += [threads.submit(session.measure, name, tuned_step) for name in filter(_is_large, names)]
         for task in tasks:
             task.result()
     except KeyboardInterrupt:
