@@ -153,7 +153,7 @@ def _isolated(state: GatesState) -> GateResult:
     if state["submission"].candidate_file:
         return _module(2, state)
     subject, seeds = state["submission"].subject, _seeds(state)
-    overlaps = 3 in state["submission"].gates and current_pool().size > 2
+    overlaps = 3 in state["submission"].gates and (current_pool().size > 2 or _times_beside(subject))
     timing = overlaps and 4 in state["submission"].gates and _times_beside(subject)
     with ThreadPoolExecutor(2) as threads:
         # These spend most of their time compiling. Their results count only if the gates before them pass.
@@ -171,14 +171,14 @@ def _isolated(state: GatesState) -> GateResult:
 
 def _times_beside(subject: Subject) -> bool:
     """Loading a language model takes long, and on a GPU the other workers stop while it is timed."""
-    return subject.is_step and subject.device == "cuda"
+    return subject.is_step and subject.device == "cuda" and current_pool().size > 1
 
 
 def _step_and_whole(
     subject: Subject, step: Callable[[], GateResult], whole: Callable[[], GateResult]
 ) -> GateResult:
     """One gate's result for a step of generation and for `generate()` as a whole."""
-    if _times_beside(subject) and current_pool().size > 2:
+    if _times_beside(subject):
         first, second = side_by_side(lambda part: part(), [step, whole])
     else:
         second = first if (first := step()).status == "failed" else whole()
