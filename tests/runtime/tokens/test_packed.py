@@ -118,6 +118,33 @@ def test_a_graph_that_mixes_tokens_is_not_packed(between):
     assert not fixed(model, *(each.clone() for each in batch(12, 12))).applied
 
 
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x, mask: (x.view(torch.int32) + 4096).view(torch.float32)[:, 0],
+        lambda x, mask: (x.half() * mask.float().mean())[:, 0],
+        lambda x, mask: mask.flip(1).float()[None].bmm(x[..., 0].transpose(0, 1)[None]),
+    ],
+)
+def test_an_op_keeps_its_meaning_on_packed_tokens(pool, live):
+    model, (ids, mask) = Encoder().eval(), (each.clone() for each in batch(4, 60))
+    model.pool = pool
+    packed_tokens(fixed(model, ids, mask), model, live, ids, mask)
+
+
+def test_a_packed_call_keeps_the_models_assertions(live):
+    def pool(x, mask):
+        torch._assert_async(mask[:, 0].all(), "pad on the right")
+        return x[:, 0]
+
+    model, (ids, mask) = Encoder().eval(), (each.clone() for each in batch(4, 60))
+    model.pool = pool
+    fast = fixed(model, ids, mask)
+    assert packed_tokens(fast, model, live, ids, mask) == mask.sum()
+    with pytest.raises(RuntimeError, match="pad on the right"):
+        fast(ids, mask.flip(1))
+
+
 def test_an_early_start_never_serves_stale_weights(live):
     model, (ids, mask) = Encoder().eval(), batch(5, 70)
     index = GraphIndex(trace_model(model, (ids.clone(), mask.clone()))[0])

@@ -44,9 +44,10 @@ def by_kernel(queries: Tensor, keys: Tensor, values: Tensor, table: Tensor, scal
     parts = [each if each.stride(3) == 1 else each.contiguous() for each in (queries, keys, values)]
     strides = [step for each in parts for step in each.stride()[1:3]]
     groups = heads // keys.shape[1], heads // values.shape[1]
-    attend_ranges[(-(-tokens // tiles["ROWS"]) * heads, _SHARES)](
-        *parts, table.contiguous(), out, tokens, scale, *strides, heads, *groups, width, **tiles
-    )
+    with torch.cuda.device_of(queries):
+        attend_ranges[(-(-tokens // tiles["ROWS"]) * heads, _SHARES)](
+            *parts, table.contiguous(), out, tokens, scale, *strides, heads, *groups, width, **tiles
+        )
     return out
 
 

@@ -12,7 +12,7 @@ from kernelopt.compat.dispatcher import OpOverload, schema
 # The dimensions of a tensor's batch and its length, or the one dimension that holds both in this order.
 Axes = tuple[int, ...]
 
-RESHAPES = {"view", "reshape", "squeeze", "unsqueeze"}
+_RESHAPES = {"view", "reshape", "squeeze", "unsqueeze"}
 MATMULS = {"mm", "addmm"}
 _ATTENTION = {"cudnn_attention", "efficient_attention", "flash_attention", "flash_attention_for_cpu"}
 _ELEMENTWISE = {"_to_copy", "clone", "gelu", "silu", "masked_fill", "where", "expand"}
@@ -54,7 +54,12 @@ def is_resized(node: fx.Node) -> bool:
     op, value = op_of(node), node.meta["val"]
     parts: Any = node.args[0] if op == "cat" else node.args[:1] if op == "slice" else ()
     same = (shape_of(each) == shape_of(node) and each.meta["val"].dtype == value.dtype for each in parts)
-    return op in RESHAPES or op == "expand" or any(same)
+    return is_reshape(node) or op == "expand" or any(same)
+
+
+def is_reshape(node: fx.Node) -> bool:
+    """A view as another dtype is none."""
+    return op_of(node) in _RESHAPES and node.target is not torch.ops.aten.view.dtype
 
 
 def are_tokens(size: Any, batch: Any, length: Any) -> bool:

@@ -100,6 +100,8 @@ class Layers:
                 return False
             rest = rest_of(other, *self._place(node, axes))
             near = value.device == value_of(node).device and all(isinstance(n, int) and n > 0 for n in rest)
+            # With a row for each token, a tensor without dimensions would promote the result to its dtype.
+            near &= value.dim() > 0 or value.dtype == value_of(node).dtype
             if not (self._is_shared(other, node, axes) or (near and "norm" not in op_of(node))):
                 return False
         return True

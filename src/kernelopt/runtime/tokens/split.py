@@ -20,10 +20,10 @@ from kernelopt.runtime.tokens import rows
 from kernelopt.runtime.tokens.attention import ranged_attention
 from kernelopt.runtime.tokens.axes import (
     MATMULS,
-    RESHAPES,
     Axes,
     are_tokens,
     is_attention,
+    is_reshape,
     is_resized,
     named,
     op_of,
@@ -130,7 +130,7 @@ class _Cutter(Layers):
             return head.call(rows.passed, value, len(shape_of(node)), axes, *head.tokens)
         if op == "bmm" and alone and user.args[0] is not node and axes[-1] == 1:
             weights = head.call(aten.transpose.int, head[user.args[0]], 1, 2)  # type: ignore[index]
-            if axes == (0, 1) or shape_of(node)[0] == 1:
+            if axes == (0, 1) or (axes == (1,) and shape_of(node)[0] == 1):
                 return head.call(rows.passed, weights, 3, axes, *head.tokens)
         if op in _PICKS and alone and user.args[0] is node and not user.kwargs:
             shape = [head.size(size) for size in shape_of(node)] if axes[1:] or self.batch == 1 else None
@@ -147,7 +147,7 @@ class _Cutter(Layers):
         def lift(other: fx.Node, rank: int, axes: Axes) -> fx.Node:
             rest, source, place = rest_of(other, rank, axes), other, (rank, axes)
             # The rows of a view are those of its source, which the residual also reads.
-            while op_of(source) in RESHAPES and self._leads(source, *place):
+            while is_reshape(source) and self._leads(source, *place):
                 inner: Any = source.args[0]
                 wide = len(shape_of(inner)), (0, 1)
                 if not self._leads(inner, *wide):
@@ -234,7 +234,10 @@ class _Outer:
         return self.new[wanted]
 
     def finish(self) -> fx.Node:
-        """With the old graph's own results."""
+        """With the old graph's own results, and the model's assertions, to which none of those leads."""
+        for node in self._cutter.graph.nodes:
+            if op_of(node) == "_assert_async":
+                self[node]
         return self[self._cutter.graph.output_node()]
 
     def part(self, sizes: bool = True) -> Part:
