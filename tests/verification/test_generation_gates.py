@@ -20,6 +20,7 @@ from kernelopt.tools.workload.buckets import timed_request
 from kernelopt.tools.workload.builder import build_root
 from kernelopt.verification.accuracy.judge import judge
 from kernelopt.verification.accuracy.numerics import widened
+from kernelopt.verification.cases import model_problem
 from kernelopt.verification.cases.model_problem import ModelProblem
 from kernelopt.verification.cases.trials import Survey, Trial, patch_trials
 from kernelopt.verification.gates import check_static, memory_share
@@ -174,6 +175,14 @@ def test_float64_never_holds_a_steps_weights_whole(gates):
     with torch.no_grad():
         outputs = problem.in_float64(list(map(widened, problem.inputs)))
     assert (seen, outputs["output['logits']"].dtype) == ({getattr(torch, gates.subject.dtype)}, torch.float64)
+
+
+def test_a_step_gives_way_to_timings_only_before_its_call(gates, monkeypatch):
+    problem, events = ModelProblem(gates.subject, build(gates.subject), Survey()), []
+    monkeypatch.setattr(model_problem, "give_way", lambda: events.append("all streams end"))
+    with torch.no_grad():
+        problem.observe(lambda: events.append("streams are delayed") or problem.reference(), 0)
+    assert events == ["all streams end", "streams are delayed"]
 
 
 def test_gate_1_refuses_a_second_copy_of_weights(gates):

@@ -133,8 +133,6 @@ class ModelProblem(Problem):
         args, kwargs = self._nested(inputs)
         outputs = model(*args, **kwargs)
         if self.subject.is_step:
-            # A trial on all layers takes seconds, for which no timing should wait.
-            give_way()
             return _without_choice(outputs, args[0])
         given = set(map(id, inputs))
         stored = (
@@ -156,7 +154,16 @@ class ModelProblem(Problem):
             ]
         return self._results(model, inputs)
 
+    def _give_way(self) -> None:
+        """A trial on all layers takes seconds, for which no timing should wait.
+
+        This waits for every stream, so within a call it would hide a side stream that is late.
+        """
+        if self.subject.is_step:
+            give_way()
+
     def observe(self, call: Callable[[], Any], seed: int) -> dict[str, Tensor]:
+        self._give_way()
         return self._attributes.apart(super().observe(call, seed))
 
     def compiled(self) -> Any:
@@ -192,6 +199,7 @@ class ModelProblem(Problem):
         }
 
     def in_float64(self, inputs: list[Any]) -> dict[str, Tensor]:
+        self._give_way()
         self._attributes.restore()
         state = weights.state_of(self.model)
         kinds = (t.dtype for t in (*self.floats(), *state.values()) if t.is_floating_point())
