@@ -36,6 +36,15 @@ def test_one_pass_and_two(rig, monkeypatch, dtype, groups, affine):
     rig.check([patch], special, tolerance=2e-5 if dtype == torch.float32 else None)
 
 
+def test_a_bright_corner_costs_no_accuracy(rig):
+    def corner(x, *_):
+        x[:, :, 0, 0] = 300
+
+    patches = rig.patches(fused_convolution, Block(4, True), torch.randn(1, 40, 45, 45), torch.randn(1, 20))
+    (patch,) = (each for each in patches if each.description.startswith("group norm"))
+    rig.check([patch.with_config({"programs": 1})], corner, limit=1)
+
+
 @pytest.mark.parametrize(
     ("upsample", "dtype", "folds"),
     [

@@ -64,23 +64,26 @@ def strip_moments(
     X: tl.tensor, Moments: tl.tensor, positions: tl.tensor, length: tl.tensor, C: tl.constexpr,
     BR: tl.constexpr, BC: tl.constexpr, WIDE: tl.constexpr, PDL: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Bound by memory: each channel's mean and squared deviations along a strip. Sums are taken of the
-    distance from the strip's first value, so that an offset doesn't cancel."""
+    """Bound by memory: each channel's mean and squared deviations along a strip. Each of BR lanes keeps
+    its own by Welford's method, so that neither an offset nor an outlier cancels."""
     sample, strip, channel = _strip(positions, length, C, BC, False)
     count = tl.minimum(length, positions - strip * length)
     X += _place(sample, positions, strip * length, C, WIDE) + channel
     follow(PDL, True)
-    first = tl.load(X, channel < C, 0.0).to(tl.float32)
-    sums, squares = tl.zeros((BR, BC), tl.float32), tl.zeros((BR, BC), tl.float32)
+    lane = tl.arange(0, BR)[:, None]
+    means, squares = tl.zeros((BR, BC), tl.float32), tl.zeros((BR, BC), tl.float32)
     for start in tl.range(0, count, BR, loop_unroll_factor=4):
-        row = start + tl.arange(0, BR)[:, None]
+        row = start + lane
         x = tl.load(X + (row.to(tl.int64) if WIDE else row) * C, (row < count) & (channel < C), 0.0)
-        apart = tl.where(row < count, x.to(tl.float32) - first, 0.0)
-        sums, squares = sums + apart, squares + apart * apart
-    total = tl.sum(sums, 0, keep_dims=True)
+        apart = tl.where(row < count, x.to(tl.float32) - means, 0.0)
+        means += apart * (1.0 / (start // BR + 1))
+        squares += apart * (x.to(tl.float32) - means)
+    taken = (count - lane + BR - 1) // BR
+    mean = tl.sum(means * taken, 0, keep_dims=True) / count
+    squares += taken * (means - mean) * (means - mean)
     Moments += (sample * tl.cdiv(positions, length) + strip) * 2 * C + channel
-    tl.store(Moments, first + total / count, channel < C)
-    tl.store(Moments + C, tl.sum(squares, 0, keep_dims=True) - total * (total / count), channel < C)
+    tl.store(Moments, mean, channel < C)
+    tl.store(Moments + C, tl.sum(squares, 0, keep_dims=True), channel < C)
 
 
 @triton.jit
