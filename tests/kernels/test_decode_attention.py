@@ -234,6 +234,25 @@ def test_hidden_tiles_are_skipped_and_hidden_rows_are_as_in_torch(rig, backend, 
     assert rig.run(patch, problem.inputs)[0].isnan().sum() == 2
 
 
+@pytest.mark.parametrize("rig", ["cpu"], indirect=True)
+def test_a_long_run_of_live_tiles_ends_with_the_mask(rig, backend, monkeypatch):
+    """As a float, 25 bits in a row round up to a 26th."""
+    from triton.runtime.interpreter import InterpreterBuilder
+
+    def noting(builder, pointers, mask, *others):
+        read.update(pointers.data[mask.data.astype(bool)].tolist())
+        return load(builder, pointers, mask, *others)
+
+    with backend("efficient"):
+        patch = configured(Layer(heads=(1, 1), keys=400).patch(rig, FP32), splits=1)
+    inputs, room = rig.inputs(patch), torch.ones(500, dtype=torch.bool)
+    inputs_of(patch, inputs)[2].fill_(399)
+    read, load = set(), InterpreterBuilder.create_masked_load
+    monkeypatch.setattr(InterpreterBuilder, "create_masked_load", noting)
+    rig.run(patch, [room[:400].view_as(each) if each.dtype == torch.bool else each for each in inputs])
+    assert [at for at in (399, 400) if room.data_ptr() + at in read] == [399]
+
+
 @pytest.mark.parametrize(("keys", "splits"), [(100, 1), (512, 8), (4096, 32)])
 def test_only_a_small_cache_is_read_whole(rig, backend, keys, splits):
     with backend("cudnn"):

@@ -233,7 +233,7 @@ def attend_split(
             zero = tl.zeros(head.shape, tl.float32)
             sums = zero - float("inf"), zero + 0 * n[None, :], zero + 0 * tl.arange(0, T.be)[None, :]
             # Triton 3.9 loads single elements in a loop whose start is not a constant.
-            for step in range(tl.minimum(_highest_bit(bits) + 1, T.turns) - first):
+            for step in range(tl.minimum(_highest_bit(bits) + 1, T.end // (T.splits * T.bn)) - first):
                 turn = first + step
                 shown = tl.broadcast_to((bits >> tl.cast(turn, tl.uint32)) & 1 != 0, n.shape)
                 sums = _with_tile(sums, q, Caches, row, head, n + turn * T.splits * T.bn, shown, SCORES, S, T)
