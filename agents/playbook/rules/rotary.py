@@ -11,7 +11,7 @@ from kernelopt.agents.playbook.match.pattern import Many, Op, Sized, Step
 from kernelopt.agents.playbook.match.pointwise import is_private
 from kernelopt.agents.playbook.match.terms import gives, gpu_activation
 from kernelopt.agents.playbook.rule import Match, Offer, Offers, Rule
-from kernelopt.ir.aten import TensorSpec
+from kernelopt.ir.aten import GETITEM, TensorSpec
 
 FAMILY = "rotary"
 APPROACH = "Normalize and rotate each head while it is in registers"
@@ -28,6 +28,8 @@ def _with_sources(match: Match) -> Match | None:
         if own and match.is_free(node) and is_computable(index, node) and not sole_index(index, node):
             inside.add(node.name)
             found.append(node)
+    # A piece of a split can't be had without the split, even if others read its other pieces.
+    found += [index.nodes[node.operands[0]] for node in found if node.op == GETITEM]
     return match.holding(found, None) if all(is_computable(index, node) for node in match.nodes) else None
 
 
@@ -59,7 +61,10 @@ def write(match: Match) -> Offers:
     place = unravelled(Coordinate.of("row", math.prod(outer)), [outer[dim] for dim in order])
     element = (*(place[order.index(dim)] for dim in range(len(outer))), lanes(width))
     functions.begin("head_values(operands, row)")
-    functions.line(f"return {functions.element(match.end, element)}")
+    try:
+        functions.line(f"return {functions.element(match.end, element)}")
+    except ValueError:  # A norm over part of a head doesn't fit the tile.
+        return
     operands = functions.arguments(match)
     yield Offer(
         f"Rotate {math.prod(outer)} heads of {width} features in one pass",
