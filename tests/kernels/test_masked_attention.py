@@ -166,6 +166,10 @@ def test_attention_that_is_written_out_in_16_bits(rig, model, counts, says):
     rig.check([patch], limit=1)
 
 
+def test_weights_on_the_right_of_a_product_are_no_attention(rig):
+    assert not rig.patches(attention, lambda q, k, v: v.mT @ (q @ k.mT).softmax(-1), *heads(counts=(2, 2, 2)))
+
+
 def test_a_patch_serves_symbolic_sizes(rig):
     """Its views name the length, and its mask is a weight only while that is fixed."""
     applied = []

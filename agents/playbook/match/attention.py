@@ -131,7 +131,8 @@ def _is_one_attention(match: Match) -> bool:
     dtype = spec_of(match.end).dtype
     kinds = {(spec.dtype, spec.device) for node in casts for spec in (spec_of(node), read_by(match, node))}
     alike = len({spec.shape[:-2] for spec in specs}) == 1 and len(specs[0].shape) == 4
-    return alike and kinds <= {(dtype, "cuda"), ("float32", "cuda")}
+    # In `x @ softmax(...)`, the weights stand where the values should.
+    return alike and not match.holds(match.values) and kinds <= {(dtype, "cuda"), ("float32", "cuda")}
 
 
 def written_attention(heads: Pattern, groups: bool = False) -> Pattern:
