@@ -75,3 +75,8 @@ def test_pooling_moves_through_affine_nodes_only(rig, end, dtype):
 )
 def test_rows_that_are_all_needed_stay(rig, end):
     assert not patches_of(rig, end, deep=False)
+
+
+def test_no_mean_is_taken_of_float64_or_of_integers(rig):
+    assert not patches_of(rig, lambda y, mask: y.mean(1), False, torch.float64)
+    assert not patches_of(rig, lambda y, mask: (y + mask.long()[..., None]).mean(1), False)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from kernelopt.agents.playbook.emit.epilogue import is_affine
-from kernelopt.agents.playbook.emit.proposal import spec_of
+from kernelopt.agents.playbook.emit.proposal import FLOATS, spec_of
 from kernelopt.agents.playbook.match.match import Match
 from kernelopt.agents.playbook.match.neighbours import sources
 from kernelopt.agents.playbook.match.pattern import Op, Pattern, Sized, Step, Tensor
@@ -49,7 +49,10 @@ def _is_rowwise(match: Match, node: Node) -> bool:
 
 
 def _commutes_with_a_mean(match: Match, node: Node) -> bool:
-    varying = {each.name for each in row_operands(match, node)}
+    """The means are taken in float32, which would round float64, and integers have none."""
+    varying = {each.name: each.value for each in row_operands(match, node)}
+    if not all(spec and spec.dtype in FLOATS for spec in varying.values()):
+        return False
     moves = name_of(node.op) in ("view", "clone", "mm", "addmm")
     return _is_rowwise(match, node) and (
         moves or (node.op != GETITEM and is_affine(node, varying.__contains__))
