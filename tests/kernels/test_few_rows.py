@@ -159,6 +159,8 @@ def test_more_rows_and_weights_that_the_graph_computes(rig):
     _, (stored,) = proposed(rig, lambda m, x, _: x @ m.across, 1)
     _, (computed,) = proposed(rig, lambda m, x, _: x @ m.across.exp(), 1)
     assert [{each["pdl"] for each in patch.configs} for patch in (stored, computed)] == [{1}, {0}]
+    _, (both,) = proposed(rig, lambda m, x, _: (x @ m.across.exp(), x.cumsum(-1) @ m.across), 1)
+    assert {each["pdl"] for each in both.configs} == {0}
 
 
 @pytest.mark.parametrize("rows", [1, 8, 32])

@@ -29,11 +29,15 @@ def _weight(match: Match, factor: Factor) -> str:
     )
 
 
-def _is_stored(index: GraphIndex, node: Node) -> bool:
-    """Only then can no earlier launch be writing it."""
+def _is_weight_input(index: GraphIndex, node: Node) -> bool:
     if is_view(node.op):
-        return _is_stored(index, index.nodes[node.operands[0]])
+        return _is_weight_input(index, index.nodes[node.operands[0]])
     return node.op == INPUT and bool(node.value and node.value.weight)
+
+
+def _is_stored(index: GraphIndex, node: Node) -> bool:
+    """Only then can no earlier launch be writing it. The patch also serves tensors that just look like it."""
+    return all(_is_weight_input(index, each) for each in index.graph.nodes if each.value == node.value)
 
 
 def _functions(match: Match, launch: Launch) -> RowFunctions:
