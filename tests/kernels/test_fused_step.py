@@ -46,7 +46,10 @@ def assert_taken(rig, model, *args, calls):
     matches = match_patches(index, patches)
     held = {name for match in matches for name in match.cut.nodes}
     left = [node for node in graph.nodes if node.name not in held]
-    assert not {name_of(node.op) for node in left} & {"mm", "addmm", "bmm", "argmax", "native_layer_norm"}
+    assert not {name_of(node.op) for node in left} & {"mm", "addmm", "argmax", "native_layer_norm"}
+    # The rotary table's product has a depth of 1. On a GPU, T5's attention is deeper ones, of another rule.
+    batched = [index.nodes[node.operands[0]] for node in left if name_of(node.op) == "bmm"]
+    assert all(operand.value.shape[-1] > 1 for operand in batched)
     assert all(len(node.value.shape) == 4 for node in left if name_of(node.op) == "rsqrt")
     assert sum(bool(match.patch.configs) for match in matches) == calls
     narrow = patches[0].region.output.dtype != "float32"
