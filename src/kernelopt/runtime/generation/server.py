@@ -88,6 +88,8 @@ class Server(Router):
 
     def _bucket(self, feed: Feed, kind: Kind, only: Bucket | None) -> Bucket | Miss:
         needs = feed.needs
+        if not self.buckets:
+            return Miss("the run kept no bucket, since each failed a gate. Its report says which")
         if needs.capacity > self.limit:
             return Miss("this request is longer than the model's positions reach")
         for bucket in (each for each in ([only] if only else self.buckets) if each.holds(needs)):
@@ -102,7 +104,7 @@ class Server(Router):
                 return bucket
         return Miss(
             "this request has other sizes than the bundle covers",
-            f": it needs {needs}, and the bundle has {', '.join(map(str, self.buckets)) or 'no bucket'}",
+            f": it needs {needs}, and the bundle has {', '.join(map(str, self.buckets))}",
         )
 
     def take_back(self, lease: Lease) -> None:
