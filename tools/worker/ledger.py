@@ -28,7 +28,8 @@ CROWDED_SHARE = 0.5
 # A job reserves its peak, and spends most of its time far below it: starting, compiling or waiting.
 OFF_PEAK_SHARE = 0.6
 SMALL_JOB_SHARE, SMALL_LANE_SHARE = 1 / 32, 1 / 8
-MODEST_SHARE = 0.25
+# Each further try reserves this many times the job's size, and at least this share of the card.
+FURTHER_TRIES = ((2, 1 / 8), (4, 1 / 2))
 POLL_S = 0.1
 _SPARE_BYTES = 1 << 30
 
@@ -54,11 +55,11 @@ def reservation(peaks: float, subject_bytes: int, weight_bytes: int) -> int:
 def further_tries(size: int) -> list[int]:
     """What a job reserves after it found the card full. The last try runs alone.
 
-    That stops every run until the longest compile among the small jobs ends, so a modest job first
-    tries with only those beside it.
+    That stops every run until the longest compile ends, so the tries before it only thin the crowd.
     """
     capacity = capacity_bytes()
-    return [capacity, capacity + 1] if size <= capacity * MODEST_SHARE else [capacity + 1]
+    sizes = [max(times * size, int(share * capacity)) for times, share in FURTHER_TRIES]
+    return [*(larger for larger in sizes if larger <= capacity), capacity + 1]
 
 
 def _fits(size: int, entries: Entries, capacity: int) -> bool:

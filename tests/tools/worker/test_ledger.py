@@ -80,3 +80,12 @@ def test_three_jobs_on_an_8b_model_share_an_80_gb_card():
     assert ledger.may_start(judge, {"job": [baseline] * 2, "worker": contexts}, capacity)
     assert not ledger.may_start(judge, {"job": [baseline] * 3, "worker": contexts}, capacity)
     assert ledger.reservation(3.5, 1000, 0) == 3500
+
+
+@pytest.mark.parametrize(
+    ("size", "tries"),
+    [(1, [125, 500, 1001]), (200, [400, 800, 1001]), (400, [800, 1001]), (600, [1001])],
+)
+def test_only_the_last_try_stops_every_other_job(size, tries, monkeypatch):
+    monkeypatch.setattr(ledger, "capacity_bytes", lambda: 1000)
+    assert ledger.further_tries(size) == tries

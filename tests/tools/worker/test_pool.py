@@ -265,15 +265,16 @@ def test_idle_workers_are_ended_only_while_the_card_is_crowded(pool, monkeypatch
     assert gone([first]) and pool.call(pid) != first
 
 
-@pytest.mark.parametrize(("share", "times", "alone"), [(0, 1, False), (0, 2, True), (0.2, 1, True)])
-def test_a_job_that_finds_the_card_full_gets_more_of_it_and_at_last_all(pool, tmp_path, share, times, alone):
+@pytest.mark.parametrize(("share", "times", "got"), [(0, 1, 1 / 8), (0, 2, 1 / 2), (0.3, 1, 1)])
+def test_a_job_that_finds_the_card_full_gets_more_of_it_and_at_last_all(pool, tmp_path, share, times, got):
     pool.subject_bytes = int(share * ledger.capacity_bytes())
-    assert pool.call(fill_the_card, tmp_path / "tried", times) == [ledger.capacity_bytes() + alone]
+    reserved = int(got * ledger.capacity_bytes()) + (got == 1)
+    assert pool.call(fill_the_card, tmp_path / "tried", times) == [reserved]
 
 
 def test_a_job_that_fills_the_card_alone_fails(pool, tmp_path):
     with pytest.raises(JobFailed, match="out of memory"):
-        pool.call(fill_the_card, tmp_path / "tried", 3)
+        pool.call(fill_the_card, tmp_path / "tried", 4)
 
 
 def test_the_journal_has_each_try_with_its_reservation(tmp_path):
@@ -285,7 +286,7 @@ def test_the_journal_has_each_try_with_its_reservation(tmp_path):
     rows = list(csv.DictReader((tmp_path / "jobs.csv").read_text().splitlines()))
     assert [(row["job"], int(row["reserved_mb"]), row["outcome"]) for row in rows] == [
         ("fill_the_card", 20, "memory"),
-        ("fill_the_card", ledger.capacity_bytes() >> 20, "done"),
+        ("fill_the_card", ledger.capacity_bytes() >> 23, "done"),
         ("misbehave", 0, "crash"),
     ]
 
