@@ -220,8 +220,11 @@ class Launcher:
     ) -> Sequence[Any] | None:
         """With folded weights that are known to be current."""
         self._last = None
-        if not instance.folded.usable:
-            return None
+        return self._launch_usable(instance, inputs, activations) if instance.folded.usable else None
+
+    def _launch_usable(
+        self, instance: Instance, inputs: Sequence[Any], activations: Sequence[torch.Tensor]
+    ) -> Sequence[Any]:
         if not (self._replays and self._device):
             return self._run(inputs, instance.folded.tensors)
         if self._changed:

@@ -118,13 +118,10 @@ class SizedLauncher(Launcher):
         room = len(sizes.replays) < _MOST_SIZES and sizes.bytes < _pool_bytes(self._device)
         return due and room and None not in key
 
-    def _launch(
+    def _launch_usable(
         self, instance: Instance, inputs: Sequence[Any], activations: Sequence[torch.Tensor]
-    ) -> Sequence[Any] | None:
+    ) -> Sequence[Any]:
         """The call itself runs uncaptured, which also compiles what the capture then launches."""
-        self._last = None
-        if not instance.folded.usable:
-            return None
         run = functools.partial(self._run, folded=instance.folded.tensors)
         results, sizes, key = run(inputs), _sizes(instance), tuple(map(layout_of, activations))
         if self._wants(sizes, key):
