@@ -20,7 +20,7 @@ from kernelopt.ir.aten import GraphIndex
 from kernelopt.records.roles import Brief, Capture
 from kernelopt.records.sources import variants
 from kernelopt.records.subject import Subject
-from kernelopt.runtime import backend
+from kernelopt.runtime import backend, graph_backend
 from kernelopt.runtime.compile import opaque
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.tools.device.ceilings import describe
@@ -56,7 +56,7 @@ def warmed(model: nn.Module, x: torch.Tensor, brief: Brief, way: str) -> Callabl
         if "tape" not in has:
             without.enter_context(replaced(opaque, can_be_taped=lambda source: False))
         if "direct" not in has:
-            without.enter_context(replaced(backend, directly=lambda module, values, compiled: compiled))
+            without.enter_context(replaced(graph_backend, directly=lambda module, values, compiled: compiled))
         for _ in range(3):
             torch.testing.assert_close(stitched(x), model(x), rtol=1e-3, atol=1e-3)
     assert stitched.applied, "no patch matched"

@@ -96,7 +96,7 @@ class Picks(nn.Module):
 
 @pytest.mark.filterwarnings("ignore::kernelopt.errors.FallbackWarning")
 def test_a_list_is_not_taken_for_its_tuple_default(load, monkeypatch):
-    monkeypatch.setattr("kernelopt.runtime.backend.cached_compile", lambda module, *_: module.forward)
+    monkeypatch.setattr("kernelopt.runtime.graph_backend.cached_compile", lambda module, *_: module.forward)
     model = Picks()
     fast = load(model, "forward", X)
     for pick in ((0, 1), [0, 1], (0, 1)):

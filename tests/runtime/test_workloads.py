@@ -192,7 +192,9 @@ def test_each_reason_warns_once_and_is_counted(masked, monkeypatch):
         with torch.enable_grad():
             fast(x)
         model.layer = nn.Linear(4, 1)
-        monkeypatch.setattr("kernelopt.runtime.backend.cached_compile", lambda module, *_: module.forward)
+        monkeypatch.setattr(
+            "kernelopt.runtime.graph_backend.cached_compile", lambda module, *_: module.forward
+        )
         fast(x)
     stats, messages = (
         kernelopt.stats(fast),
@@ -210,7 +212,7 @@ def _without_plain_compiles(compile, function, **options):
 
 
 def test_warmup_covers_the_sizes_between(make_net, patches_for, tmp_path, monkeypatch):
-    for user in ("backend", "compile.cache"):
+    for user in ("graph_backend", "compile.cache"):
         monkeypatch.setattr(
             f"kernelopt.runtime.{user}.inductor_compile", lambda module, *_, **__: module.forward
         )
@@ -224,7 +226,7 @@ def test_warmup_covers_the_sizes_between(make_net, patches_for, tmp_path, monkey
     )
     manifest = Manifest(model=identity(model), covers=covers, between=between)
     fast = kernelopt.load(model, save_bundle(tmp_path / "bundle", [fold], manifest))
-    monkeypatch.setattr("kernelopt.runtime.backend.cached_compile", lambda module, *_: module.forward)
+    monkeypatch.setattr("kernelopt.runtime.graph_backend.cached_compile", lambda module, *_: module.forward)
     kernelopt.warmup(fast)
     frames = frame_counter()()
     for size in (1, 2, 4, 6, 33, 40):

@@ -12,11 +12,11 @@ from kernelopt.compat.modules import uncompiled
 from kernelopt.errors import BundleError, InputError
 from kernelopt.records.stats import Stats
 from kernelopt.records.subject import FORWARD
-from kernelopt.runtime.backend import Shared
 from kernelopt.runtime.bundle import Bundle, read_bundle
 from kernelopt.runtime.calls import entry_of, identity
 from kernelopt.runtime.entries import Entry, parts_of, root_of, target_of, with_parts
 from kernelopt.runtime.generation.state import GENERATE, bucket_of
+from kernelopt.runtime.graph_backend import Shared
 from kernelopt.runtime.router import Router
 from kernelopt.runtime.twins import BEHIND, Serve, twin_of
 

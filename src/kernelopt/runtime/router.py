@@ -19,7 +19,7 @@ from kernelopt.records.bundle import Call, Coverage
 from kernelopt.records.patch import Patch
 from kernelopt.records.sizes import lies_between, varying_dimensions
 from kernelopt.records.subject import FORWARD
-from kernelopt.runtime.backend import OVERLAPPED, Backend, Shared, Stitched, careful_turn
+from kernelopt.runtime.backend import Stitched, careful_turn
 from kernelopt.runtime.bundle import Bundle
 from kernelopt.runtime.calls import (
     call_key,
@@ -33,6 +33,7 @@ from kernelopt.runtime.calls import (
 from kernelopt.runtime.compile.archive import unpack
 from kernelopt.runtime.compile.trace import entry_point
 from kernelopt.runtime.entries import target_of
+from kernelopt.runtime.graph_backend import OVERLAPPED, Backend, Shared
 from kernelopt.runtime.launch.head_start import HeadStart
 from kernelopt.runtime.signatures import Arguments, Parameters
 from kernelopt.runtime.spans import Spans
@@ -81,7 +82,7 @@ class Router:
         self._bound = {self.parameters.bound(coverage.call): coverage for coverage in self.covers}
         # Calls that change at every step would keep torch.compile compiling.
         steps = any(each.subject and self.entry in each.subject.left for each in self.covers)
-        compiled = compiled_by(Backend([], shared), entry_point(model), None)
+        compiled = compiled_by(Backend([], shared, Stitched), entry_point(model), None)
         self._plain = model if manifest.unsound_compile or steps else compiled
         self._head_start = HeadStart(shared.lane)
         self._warned: set[str] = set()

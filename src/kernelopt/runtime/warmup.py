@@ -16,7 +16,7 @@ import torch
 from kernelopt.errors import BundleError, FallbackWarning, KernelOptError
 from kernelopt.records.bundle import Call
 from kernelopt.records.sizes import MOST_CAPTURED, size_axes
-from kernelopt.runtime.backend import Backend, Shared, careful_turn
+from kernelopt.runtime.backend import careful_turn
 from kernelopt.runtime.bundle import Bundle, read_bundle
 from kernelopt.runtime.calls import unverified_here
 from kernelopt.runtime.compile.archive import device_of, save_archive
@@ -24,6 +24,7 @@ from kernelopt.runtime.compile.artifacts import artifacts_of
 from kernelopt.runtime.compile.unplanned import planning
 from kernelopt.runtime.examples import Unbuildable, examples_of
 from kernelopt.runtime.generation.state import bucket_of
+from kernelopt.runtime.graph_backend import Backend, Shared
 from kernelopt.runtime.loader import routers_of
 from kernelopt.runtime.router import Router
 from kernelopt.runtime.snapshot import Snapshot, Watch, cards_of, eagerly, same_random_state

@@ -16,10 +16,10 @@ import torch
 from kernelopt.compat.cpp_builds import cpp_libraries, passed_vector_checks
 from kernelopt.compat.inductor import own_cache_artifacts
 from kernelopt.compat.triton_runtime import files_of_live_kernels
-from kernelopt.runtime.backend import Backend
 from kernelopt.runtime.compile import trace_cache
 from kernelopt.runtime.compile.archive import GROUP, INDUCTOR, TORCH, TRITON, VECTORS, this_processor
 from kernelopt.runtime.compile.precompile import done_markers
+from kernelopt.runtime.graph_backend import Backend
 
 # The C modules that Triton builds to reach the driver and to launch kernels.
 _STUBS = ("cuda_utils", "__triton_launcher")

@@ -16,7 +16,6 @@ from kernelopt.compat.transformers import (
     window_of,
 )
 from kernelopt.records.bundle import Call
-from kernelopt.runtime.backend import Shared
 from kernelopt.runtime.bundle import Bundle
 from kernelopt.runtime.calls import flatten
 from kernelopt.runtime.generation.draws import compile_draws
@@ -25,6 +24,7 @@ from kernelopt.runtime.generation.probe import Source, made_up_feed, objection_t
 from kernelopt.runtime.generation.request import Lease, Repeat, Request, Results
 from kernelopt.runtime.generation.state import Bucket, State, bucket_of
 from kernelopt.runtime.generation.step import Step
+from kernelopt.runtime.graph_backend import Shared
 from kernelopt.runtime.router import Miss, Route, Router
 from kernelopt.runtime.signatures import arguments_of
 

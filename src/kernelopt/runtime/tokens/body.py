@@ -1,15 +1,21 @@
 """Calls the body of a split graph. The whole graph's guards cover it, so a known bucket needs no others."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
 from kernelopt.runtime.launch.head_start import Starter
 from kernelopt.runtime.launch.launcher import addresses
 
-if TYPE_CHECKING:
-    from kernelopt.runtime.backend import Stitched
+
+class CompiledBody(Protocol):
+    """What is needed here of a `Stitched`, whose module imports this one."""
+
+    backend: Any
+    may_compile: bool
+
+    def __call__(self, /, *args: Any) -> Any: ...
 
 
 class _Known(NamedTuple):
@@ -20,7 +26,7 @@ class _Known(NamedTuple):
 
 
 class Body:
-    def __init__(self, stitched: "Stitched") -> None:
+    def __init__(self, stitched: CompiledBody) -> None:
         self._stitched = stitched
         self._known: dict[int, _Known] = {}
         self._weights: tuple[list[int], list[int]] = [], []

@@ -1,7 +1,7 @@
 """Runs a split graph: the head at the call's own sizes, the body on a bucket of tokens, then the tail."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import fx
@@ -15,12 +15,9 @@ from kernelopt.runtime.calls import card_of
 from kernelopt.runtime.compile.trace import Traced, trace
 from kernelopt.runtime.launch.replay import Lane
 from kernelopt.runtime.results import need_copies
-from kernelopt.runtime.tokens.body import Body
+from kernelopt.runtime.tokens.body import Body, CompiledBody
 from kernelopt.runtime.tokens.sizes import Sizes
 from kernelopt.runtime.tokens.split import Part, Split, split
-
-if TYPE_CHECKING:
-    from kernelopt.runtime.backend import Stitched
 
 Run = Callable[..., Any]
 
@@ -67,7 +64,7 @@ class Packed:
     def __init__(
         self,
         parts: Split,
-        body: "Stitched",
+        body: CompiledBody,
         padded: Run,
         traced: Traced,
         inputs: Sequence[Any],
