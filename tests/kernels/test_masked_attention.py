@@ -14,6 +14,7 @@ from kernelopt.runtime.compile.regions import reference
 from kernelopt.runtime.compile.rewrite import rewrite
 from kernelopt.runtime.compile.trace import trace
 from kernelopt.tools import variant_times
+from kernelopt.tools.kernels.attention import flash
 from kernelopt.tools.kernels.attention.spans import mask_spans
 from kernelopt.verification.accuracy.numerics import PlainAttention
 from kernelopt.verification.cases.region_problem import RegionProblem
@@ -72,6 +73,20 @@ def test_any_mask_gives_the_masked_result(rig, name, dtype, truths, config):
         assert (end - first < TOKENS // 2).any() and plain.any()
         assert (first > end).any() == (style == "left-padded")
         rig.compare(patch.with_config(SMALL | config), problem.inputs, truth_of(patch, problem.inputs))
+
+
+@pytest.mark.parametrize(("dtype", "most"), [(torch.float16, 15), (torch.bfloat16, 50)])
+def test_scores_of_any_size_give_their_softmax(rig, dtype, most):
+    """Each score is one exact product, the same for two keys. Half of the rows have only negative ones."""
+    q, k, v = (each.to(rig.device) for each in heads(dtype, (1, 1, 1)))
+    q[..., 1:] = 0
+    q[0, 0, :, 0] = 2 ** torch.linspace(-most, most, TOKENS) * (-1) ** KEY
+    k[0, 0, :, 0] = (2 ** (torch.rand(40) + most - 1))[KEY % 40]
+    with rig.running():
+        got = flash.attention(q, k, v, SMALL, 5.0, band=(39, 9))
+    shown = ((KEY >= ROW - 39) & (KEY <= ROW + 9)).to(rig.device)
+    truth = F.scaled_dot_product_attention(q.double(), k.double(), v.double(), shown, scale=5.0)
+    torch.testing.assert_close(got.double(), truth, rtol=0, atol=0.03)
 
 
 def test_the_tiles_that_a_mask_hides_are_not_read(rig):

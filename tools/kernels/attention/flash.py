@@ -22,6 +22,7 @@ from kernelopt.tools.kernels.gemm.halves import (
 from kernelopt.tools.kernels.gemm.matmul import matmul
 
 _LOG2_E = tl.constexpr(1.4426950408889634)
+_LOWEST = tl.constexpr(-3.4e38)
 _CACHED_BYTES = 1 << 25
 
 
@@ -72,7 +73,13 @@ def _attend(
     BE: tl.constexpr = values[4].shape[1]
     total = tl.zeros((q.shape[0], BE), tl.float32)
     weight = tl.zeros((q.shape[0],), tl.float32)
-    top = tl.full((q.shape[0],), float("-inf") if SOFTMAX else 0.0, tl.float32)
+    top = tl.full((q.shape[0],), _LOWEST if LEAN else float("-inf") if SOFTMAX else 0.0, tl.float32)
+    if LEAN:
+        # `top` is a rounded product, and the FMA's is exact. From 2^28 on, their difference would overflow
+        # float16. Only the greatest scores have weight there, so a power of two, which is exact, serves.
+        rate = tl.cast(scale * _LOG2_E, tl.float32)
+        power = ((rate.to(tl.int32, bitcast=True) + 0x7FFFFF) & 0x7F800000).to(tl.float32, bitcast=True)
+        large = 2.0**28 / rate
     if HALVES:
         q_peak = tl.max(magnitude_bits(q), 1)
         q_scale, q_inverse = power_scales(q_peak)
@@ -99,11 +106,15 @@ def _attend(
             score = tl.where(seen, score, float("-inf") if SOFTMAX else 0.0)
         if SOFTMAX:
             before = top
-            top = tl.maximum(top, tl.max(score, 1) * (scale * _LOG2_E if LEAN else 1.0))
-            shift = tl.where(top == float("-inf"), 0.0, top)
+            peak = tl.max(score, 1)
             if LEAN:
-                p, fade = tl.exp2(score * (scale * _LOG2_E) - shift[:, None]), tl.exp2(before - shift)
+                factor = tl.where(tl.abs(peak) < large, rate, power)
+                top = tl.maximum(top, peak * factor)
+                # Triton's minus sign is a subtraction from zero, which would cost an instruction.
+                p, fade = tl.exp2(tl.fma(score, factor[:, None], top[:, None] * -1.0)), tl.exp2(before - top)
             else:
+                top = tl.maximum(top, peak)
+                shift = tl.where(top == float("-inf"), 0.0, top)
                 p, fade = tl.exp2((score - shift[:, None]) * _LOG2_E), tl.exp2((before - shift) * _LOG2_E)
             weight = weight * fade + tl.sum(p, 1)
             total *= fade[:, None]
