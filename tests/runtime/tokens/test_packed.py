@@ -132,6 +132,21 @@ def test_an_op_keeps_its_meaning_on_packed_tokens(pool, live):
     packed_tokens(fixed(model, ids, mask), model, live, ids, mask)
 
 
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x, mask: x[:, 0].nan_to_num(),
+        lambda x, mask: torch.where(x.isnan(), 0.0, x)[:, 0],
+        lambda x, mask: x[:, 0].max(1).indices,
+    ],
+)
+def test_a_nan_in_the_padding_changes_no_finite_result(pool):
+    model, (ids, mask) = Encoder().eval(), (each.clone() for each in batch(4, 60))
+    model.pool, model.embed.weight.data[0] = pool, torch.nan
+    ids = ids.clamp(min=1) * mask
+    assert torch.equal(fixed(model, ids, mask)(ids, mask), model(ids, mask))
+
+
 def test_a_packed_call_keeps_the_models_assertions(live):
     def pool(x, mask):
         torch._assert_async(mask[:, 0].all(), "pad on the right")

@@ -34,6 +34,7 @@ from kernelopt.runtime.tokens.layers import Layers, is_size, mask_of, rest_of, v
 
 aten = torch.ops.aten
 _PICKS = {"select", "slice", "index", "gather", "index_select"}
+_SKIP_NAN = {"nan_to_num", "nansum", "nanmedian", "fmax", "fmin", "sign", "sgn", "heaviside"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,22 @@ def split(traced: Traced) -> Split | None:
     batch, _, length, _ = shape_of(attentions[0].args[0])
     cutter = _Cutter(traced, graph, batch, length)
     sized = all(isinstance(size, int) or size in cutter.sizes for size in (batch, length))
-    return cutter.cut() if sized and length != 1 and all(map(cutter.inside.get, attentions)) else None
+    whole = sized and length != 1 and all(map(cutter.inside.get, attentions))
+    return cutter.cut() if whole and not any(map(_hides_nan, cutter.late)) else None
+
+
+def _hides_nan(node: fx.Node) -> bool:
+    """Eager spreads a padded token's NaN. This op would make a number of it, which packing changes."""
+    exact = _is_float(node) is False and any(map(_is_float, node.all_input_nodes))
+    return exact or op_of(node) in _SKIP_NAN
+
+
+def _is_float(node: fx.Node) -> bool | None:
+    """None for what is no tensor. An op with several results counts as float, since it may give indices."""
+    value = node.meta.get("val")
+    if isinstance(value, torch.Tensor):
+        return value.is_floating_point() or value.is_complex()
+    return isinstance(value, list | tuple) or None
 
 
 def _without_repeats(old: fx.Graph) -> fx.Graph:
