@@ -1,7 +1,6 @@
 """A CUDA graph for each size of a range."""
 
 import math
-from contextlib import nullcontext
 
 import pytest
 import torch
@@ -9,12 +8,18 @@ import torch.nn.functional as F
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+import kernelopt
 from kernelopt.compat.dynamo import mark_dynamic
+from kernelopt.records.bundle import Coverage, Manifest
 from kernelopt.records.patch import SYMBOLIC, Patch
 from kernelopt.records.sizes import MOST_CAPTURED
 from kernelopt.runtime.backend import Stitched
+from kernelopt.runtime.bundle import save_bundle
+from kernelopt.runtime.calls import describe_call, flatten, identity
 from kernelopt.runtime.compile import unplanned
+from kernelopt.runtime.loader import router_of
 from kernelopt.runtime.warmup import _round_points
+from tests.kernels import gpu_attention
 
 REPLAY = Patch(
     kind="dispatch",
@@ -85,24 +90,66 @@ def test_each_size_replays_exactly_in_one_pool(warm):
         torch.testing.assert_close(fast(x, scale), model(x, scale))
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize(("masked", "groups"), [(True, 4), (False, 2)])
-def test_after_a_warm_up_cudnn_plans_no_new_size(masked, groups, monkeypatch):
-    def attend(q, k, mask):
-        k = k.transpose(1, 2)
-        given = {"attn_mask": mask[:, None, None]} if masked else {"is_causal": True}
-        return F.scaled_dot_product_attention(q.transpose(1, 2), k, k, enable_gqa=True, **given) + 1
+class Attention(nn.Module):
+    def forward(self, q, k, mask):
+        q, k = q.transpose(1, 2), k.transpose(1, 2)
+        given = {"attn_mask": mask[:, None, None]} if mask.dim() == 2 else {"is_causal": True}
+        return F.scaled_dot_product_attention(q, k, k, enable_gqa=True, **given) + 1
 
-    monkeypatch.setattr(unplanned, "_may_plan", True)
-    monkeypatch.setattr(unplanned, "_planned", set())
-    fast = Stitched(attend, [REPLAY.with_options(replay=False, eager=False)], dynamic=None)
-    for length in 77, 53, 77, 131:
-        given = [torch.randn(3, length, heads, 64, device="cuda").bfloat16() for heads in (4, groups)]
-        given.append(torch.rand(3, length, device="cuda") > 0.3)
-        for tensor in given:
-            mark_dynamic(tensor, 1)
-        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-            with nullcontext() if unplanned._planned else unplanned.planning():
-                result = fast(*given)
-            torch.testing.assert_close(result, attend(*given), atol=0.04, rtol=0)
-    assert len(unplanned._planned) == 1
+
+def tokens(length, device, groups=4):
+    given = [torch.randn(3, length, heads, 64, device=device).bfloat16() for heads in (4, groups)]
+    mask = torch.where(torch.rand(3, length, device=device) > 0.3, 0.0, -torch.inf).bfloat16()
+    mask[:, 0] = 0
+    return *given, mask if groups == 4 else mask[..., None]
+
+
+def loaded(model, folder, device, groups=4):
+    patch = REPLAY.with_options(replay=False, eager=device == "cpu")
+    low, middle, high = (describe_call(model, *flatten(tokens(n, device, groups), {})) for n in (9, 20, 70))
+    covers = [Coverage(call=call, patches=[], unsound_compile=True) for call in (low, high)]
+    between = Coverage(call=middle, patches=[patch.id])
+    manifest = Manifest(model=identity(model), covers=covers, between=between)
+    return kernelopt.load(model, save_bundle(folder, [patch], manifest), strict=True)
+
+
+def test_a_warm_up_changes_only_its_own_model_and_no_hidden_row(tmp_path, monkeypatch):
+    calls, efficient = [], unplanned.efficient_attention
+    monkeypatch.setattr(
+        unplanned,
+        "efficient_attention",
+        lambda *args, **kwargs: calls.append(1) or efficient(*args, **kwargs),
+    )
+
+    def takes_efficient(fast, length, row=None):
+        calls.clear()
+        q, k, mask = tokens(length, "cpu")
+        if row is not None:
+            mask[1] = row
+        torch.testing.assert_close(fast(q, k, mask), model(q, k, mask), equal_nan=True)
+        return bool(calls)
+
+    model = Attention().eval()
+    with gpu_attention.backend("cudnn"):
+        warm, other = (loaded(model, tmp_path / name, "cpu") for name in ("warm", "other"))
+        kernelopt.warmup(warm)
+        assert not takes_efficient(other, 40)
+        assert takes_efficient(warm, 40) and not takes_efficient(warm, 20)
+        for length, row in enumerate([-torch.inf, torch.finfo(torch.bfloat16).min, -1e4, torch.nan], 41):
+            assert not takes_efficient(warm, length, row)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("groups", [4, 2])
+def test_after_a_warm_up_cudnn_plans_only_for_a_hidden_row(groups, tmp_path):
+    model = Attention().eval()
+    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+        fast = loaded(model, tmp_path / "bundle", "cuda", groups)
+        kernelopt.warmup(fast)
+        planned = router_of(fast).shared.lane.planned
+        before = len(planned)
+        for length, row in (40, 0.0), (53, 0.0), (41, -torch.inf), (42, torch.finfo(torch.bfloat16).min):
+            q, k, mask = tokens(length, "cuda", groups)
+            mask[1] = row
+            torch.testing.assert_close(fast(q, k, mask), model(q, k, mask), atol=0.04, rtol=0, equal_nan=True)
+    assert before and len(planned) == before + 2 * (groups == 4)

@@ -30,7 +30,7 @@ from kernelopt.runtime.compile.precompile import precompile
 from kernelopt.runtime.compile.rewrite import rewrite
 from kernelopt.runtime.compile.trace import Traced, weights_of
 from kernelopt.runtime.compile.trace_cache import cached_trace
-from kernelopt.runtime.compile.unplanned import plans
+from kernelopt.runtime.compile.unplanned import in_lane, plans
 from kernelopt.runtime.launch.aliases import Aliases
 from kernelopt.runtime.launch.direct import directly
 from kernelopt.runtime.launch.head_start import Starter
@@ -224,7 +224,8 @@ class Backend:
         )
         applied.update(patch.id for patch in [*dispatch, *(match.patch for match in matches)])
         rewritten, compiled = None, None
-        if matches or (traced.symbolic and self.patches and any(map(plans, traced.module.graph.nodes))):
+        attends = traced.symbolic and any(map(plans, traced.module.graph.nodes))
+        if matches or (attends and self.patches):
             with without_autocast():
                 if not traced.symbolic and card_of(inputs):
                     precompile(list({match.patch.id: match.patch for match in matches}.values()))
@@ -241,6 +242,8 @@ class Backend:
         elif not options.eager:
             compiled = cached_compile(module, inputs, on_compiled, inductor)
         compiled = compiled or forward_of(rewritten.module if rewritten else module)
+        if rewritten and attends:
+            compiled = in_lane(self.shared.lane, compiled)
         launcher: Starter | None = None
         if rewritten or replay:
             kind = SizedLauncher if replay and traced.symbolic else Launcher

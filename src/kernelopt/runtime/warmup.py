@@ -21,7 +21,6 @@ from kernelopt.runtime.bundle import Bundle, read_bundle
 from kernelopt.runtime.calls import unverified_here
 from kernelopt.runtime.compile.archive import device_of, save_archive
 from kernelopt.runtime.compile.artifacts import artifacts_of
-from kernelopt.runtime.compile.unplanned import planning
 from kernelopt.runtime.examples import Unbuildable, examples_of
 from kernelopt.runtime.generation.state import bucket_of
 from kernelopt.runtime.graph_backend import Backend, Shared
@@ -94,15 +93,15 @@ def _warm_all(routers: Sequence[Router]) -> None:
     for shared in {id(router.shared): router.shared for router in routers}.values():
         own = [router for router in routers if router.shared is shared]
         cards = sorted({card for router in own for card in cards_of(router.owner)})
-        with careful_turn(shared.lane), same_random_state(cards), torch.no_grad(), planning():
+        with careful_turn(shared.lane), same_random_state(cards), torch.no_grad():
             # One for all entries, since `decode` may read what `encode` left in the model.
             start = Snapshot(*(router.owner for router in own))
-            shared.lane.warming = True
+            shared.lane.warming = shared.lane.may_plan = True
             try:
                 for router in own:
                     _warm_entry(router, start)
             finally:
-                shared.lane.warming = False
+                shared.lane.warming = shared.lane.may_plan = False
                 start.restore()
 
 

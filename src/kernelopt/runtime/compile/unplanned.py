@@ -1,12 +1,13 @@
 """cuDNN's attention in a graph with symbolic sizes. It builds a plan for each new size, which takes 44 ms.
 
-After a warm-up, a size that has no plan takes torch's memory-efficient kernel instead.
+Once a model is warmed up, its sizes without a plan take torch's memory-efficient kernel instead, where the
+two compute the same: both sum in float32, and differ only in rows that the mask hides as a whole.
 """
 
 import functools
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -15,25 +16,29 @@ from torch import Tensor, fx
 
 from kernelopt.compat.dispatcher import cudnn_attention, efficient_attention
 from kernelopt.compat.inductor import call_as_is
-from kernelopt.runtime.layouts import in_order
+from kernelopt.runtime.launch.replay import Lane
+from kernelopt.runtime.layouts import distinct, in_order
 
 _ALIGNMENT = 16
 _BY_TOKEN = (0, 2, 1, 3)
 _library = torch.library.Library("kernelopt", "FRAGMENT")
-# torch keeps its plans for each thread.
-_planned: set[Any] = set()
-_may_plan = True
+# Up to this size, a mask's value rounds a float32 score by far less than 16 bits can show.
+_LARGEST_BIAS = 256.0
+# That of the model whose graph is running. Compiled code is cached, so it can't hold this itself.
+_lane: ContextVar[Lane] = ContextVar("lane")
 
 
-@contextmanager
-def planning() -> Iterator[None]:
-    """Around a warm-up."""
-    global _may_plan
-    _may_plan = True
-    try:
-        yield
-    finally:
-        _may_plan = False
+def in_lane(lane: Lane, compiled: Callable[..., Any]) -> Callable[..., Any]:
+    """The graph's attention then goes by the warm-up and the plans of this model alone."""
+
+    def run(*inputs: Any) -> Any:
+        token = _lane.set(lane)
+        try:
+            return compiled(*inputs)
+        finally:
+            _lane.reset(token)
+
+    return run
 
 
 def plans(node: fx.Node) -> bool:
@@ -60,9 +65,12 @@ def unplanned(
 def _attend(
     query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, causal: bool, scale: float | None
 ) -> Tensor:
+    # torch keeps its plans for each thread.
     size = threading.get_ident(), query.shape, key.shape, query.stride(), bias is None, causal
-    if _may_plan or size in _planned or (bias is not None and bias.dtype != query.dtype):
-        _planned.add(size)
+    lane = _lane.get(None)
+    if lane is None or lane.may_plan or size in lane.planned or not _kernels_agree(query, bias, causal):
+        if lane:
+            lane.planned.add(size)
         return in_order(
             cudnn_attention(query, key, value, bias, False, 0.0, causal, scale=scale)[0], _BY_TOKEN
         )
@@ -80,6 +88,15 @@ def _attend(
     return in_order(
         efficient_attention(query, key, value, bias, False, 0.0, causal, scale=scale)[0], _BY_TOKEN
     )
+
+
+def _kernels_agree(query: Tensor, bias: Tensor | None, causal: bool) -> bool:
+    """Whether every query is sure to see a key. With a mask it waits for the GPU, which a capture forbids."""
+    if bias is None:
+        return True
+    if causal or bias.dtype != query.dtype or (bias.is_cuda and torch.cuda.is_current_stream_capturing()):
+        return False
+    return bool((distinct(bias).amax(-1).abs() <= _LARGEST_BIAS).all())
 
 
 def _blank(query: Tensor, _key: Tensor, value: Tensor, *_: object) -> Tensor:

@@ -24,6 +24,9 @@ class Lane:
         self._side: torch.cuda.Stream | None = None
         # Set while `kernelopt.warmup` holds the lock.
         self.warming = False
+        # Whether a call may wait for cuDNN to plan its attention, and the sizes that it has planned.
+        self.may_plan = True
+        self.planned: set[Any] = set()
 
     def wait_for_compiles(self) -> None:
         """While one thread traces a graph, Dynamo refuses every other thread's call, of any model."""

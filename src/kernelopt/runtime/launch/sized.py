@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from kernelopt.compat.attributes import replaced
 from kernelopt.compat.tensors import borrowed
 from kernelopt.runtime.compile.trace import Traced
 from kernelopt.runtime.launch.captures import Captures
@@ -121,10 +122,13 @@ class SizedLauncher(Launcher):
     def _launch_usable(
         self, instance: Instance, inputs: Sequence[Any], activations: Sequence[torch.Tensor]
     ) -> Sequence[Any]:
-        """The call itself runs uncaptured, which also compiles what the capture then launches."""
+        """The call itself runs uncaptured, which also compiles and plans what the capture then launches."""
         run = functools.partial(self._run, folded=instance.folded.tensors)
-        results, sizes, key = run(inputs), _sizes(instance), tuple(map(layout_of, activations))
-        if self._wants(sizes, key):
+        sizes, key = _sizes(instance), tuple(map(layout_of, activations))
+        wanted = self._wants(sizes, key)
+        with replaced(self._lane, may_plan=self._lane.may_plan or wanted):
+            results = run(inputs)
+        if wanted:
             copied = sum(each.nbytes for each in (*activations, *results) if isinstance(each, torch.Tensor))
             sizes.replays[key] = self._pooled(run, inputs, sizes) if copied <= self._most_bytes else None
         sizes.meet(key)
