@@ -32,7 +32,7 @@ from kernelopt.verification.speed.timed_calls import SECONDS_PER_LABEL
 
 pytest.importorskip("transformers")
 from kernelopt.verification.generation import accuracy
-from kernelopt.verification.generation.paces import Paces, first_of
+from kernelopt.verification.generation.paces import Paces, first_of, static_generate
 from kernelopt.verification.generation.scripts import Script, greedy_tokens, request, scripts_for, taught
 from kernelopt.verification.generation.speed import verdict_on
 
@@ -267,3 +267,14 @@ def test_a_longer_static_cache_of_the_users_does_not_slow_the_baseline(decoders)
     static = {"cache_implementation": "static", "return_dict_in_generate": True}
     model.generate(**request(model, 1, 100, 2), **static)
     assert model.generate(**request(model, 1, 5, 2), **static).past_key_values.layers[0].keys.shape[2] < 8
+
+
+def test_the_compiled_baselines_cache_stays_where_its_cuda_graphs_were_recorded(decoders):
+    model, held = decoders.build("gemma3"), []
+    arguments = request(model, 2, 5, 7)
+    expected, generate = model.generate(**arguments), static_generate(model, arguments)
+    model.register_forward_hook(
+        lambda _, args, output: held.append([layer.keys for layer in output.past_key_values.layers])
+    )
+    assert torch.equal(generate(max_new_tokens=1), expected[:, :6]) and torch.equal(generate(), expected)
+    assert len({tuple(each.data_ptr() for each in keys) for keys in held}) == 1

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from kernelopt.compat.dynamo import frame_counter
+from kernelopt.compat.transformers import cache_keyword
 from kernelopt.errors import PatchError
 from kernelopt.records.base import Record
 from kernelopt.records.gates import Submission
@@ -42,6 +43,23 @@ def first_of(label: str) -> str:
     return f"{label}, first token"
 
 
+def static_generate(model: Any, arguments: Mapping[str, Any]) -> Callable[..., Any]:
+    """transformers' `generate` on a static cache, which it compiles.
+
+    A decoder keeps the first request's cache. A new one may lie elsewhere, and the timed call would then
+    record CUDA graphs again: with a sliding window, one for each token.
+    """
+    if model.config.is_encoder_decoder:
+        return functools.partial(model.generate, **arguments, **STATIC)
+    cache = model.generate(**arguments, **STATIC, return_dict_in_generate=True).past_key_values
+
+    def generate(**changes: Any) -> Any:
+        cache.reset()
+        return model.generate(**{**arguments, **changes, cache_keyword(model): cache})
+
+    return generate
+
+
 class Paces(Record):
     samples: list[timer.Sample]
     prompt_tokens: int
@@ -65,7 +83,9 @@ class Contest:
     def enter(self, label: str, model: Any, arguments: Mapping[str, Any], compiles: bool = False) -> None:
         on_gpu, frames = model.device.type == "cuda", frame_counter()
         held, before = torch.cuda.memory_allocated() if on_gpu else 0, frames()
-        whole = functools.partial(model.generate, **arguments)
+        whole = (
+            static_generate(model, arguments) if compiles else functools.partial(model.generate, **arguments)
+        )
         warm_up(whole)
         if compiles and frames() == before:
             self.skipped[label] = (
@@ -156,7 +176,7 @@ def time_generation(submission: Submission, mode: str) -> Paces:
                 (COMPILED_GENERATE, STEP), "torch.compile is no baseline for this model"
             )
         else:
-            contest.attempt(contest.enter, COMPILED_GENERATE, model, arguments | STATIC, True)
+            contest.attempt(contest.enter, COMPILED_GENERATE, model, arguments, True)
             contest.attempt(contest.enter_step, STEP, step, state, mode, steps)
         contest.enter(OPTIMIZED, generator_in(load(root, submission.bundle), subject), arguments)
         samples = contest.timed()
