@@ -1,5 +1,6 @@
 """Gates 2 and 3 on a step whose cache write and attention are a patch's, honest or faulty."""
 
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -20,6 +21,8 @@ from kernelopt.tools.workload.buckets import timed_request
 from kernelopt.tools.workload.builder import build_root
 from kernelopt.verification.accuracy.judge import judge
 from kernelopt.verification.accuracy.numerics import widened
+from kernelopt.verification.accuracy.standard import Standard
+from kernelopt.verification.accuracy.truth import Truth
 from kernelopt.verification.cases import model_problem
 from kernelopt.verification.cases.model_problem import ModelProblem
 from kernelopt.verification.cases.trials import Survey, Trial, patch_trials
@@ -278,3 +281,13 @@ def test_the_compiled_baselines_cache_stays_where_its_cuda_graphs_were_recorded(
     )
     assert torch.equal(generate(max_new_tokens=1), expected[:, :6]) and torch.equal(generate(), expected)
     assert len({tuple(each.data_ptr() for each in keys) for keys in held}) == 1
+
+
+def test_a_judge_holds_the_float64_results_of_one_trial_at_a_time(gates):
+    problem, trial = ModelProblem(gates.subject, build(gates.subject), Survey()), Trial(style="fresh", seed=1)
+    with torch.no_grad():
+        problem.load(trial)
+        standard = Standard(problem, Truth(problem), trial, tf32=False)
+    truth = weakref.ref(standard.expected["output['logits']"].truth)
+    del standard
+    assert truth() is None

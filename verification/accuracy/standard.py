@@ -2,6 +2,7 @@
 
 import copy
 import math
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -90,7 +91,8 @@ class Standard:
         exact = self._exact(trial, reference)
         self.expected = {name: Expected(reference[name], exact[name]) for name in reference}
         self._find_absorbed(self.expected, trial)
-        self._witnesses = self._call_witnesses()
+        # In a cycle with its generator, each trial's gigabytes would wait for the garbage collector.
+        self._witnesses = Standard._call_witnesses(weakref.proxy(self))
         self._untouched = self._find_untouched()
 
     def _find_untouched(self) -> dict[str, Reading]:
