@@ -26,6 +26,7 @@ from kernelopt.tools.worker.journal import Entry
 from kernelopt.tools.worker.mounts import module_folders
 from kernelopt.tools.worker.process import Worker, Zygote
 from kernelopt.tools.worker.serve import open_device
+from kernelopt.tools.worker.slots import Slots
 from kernelopt.tools.worker.wire import Job, JobFailed, Outcome, Start, codec, encode
 
 T = TypeVar("T")
@@ -121,7 +122,7 @@ class Pool:
             memory_bytes=int(settings.memory_gb * 2**30) if settings.memory_gb else host_bytes // 2,
         )
         self._zygote = _borrow_zygote(prefix, environment)
-        self._slots = threading.Semaphore(self.size)
+        self._slots = Slots(self.size)
         self._lock = threading.Lock()
         # By whether they are trusted.
         self._idle: dict[bool, list[Worker]] = {False: [], True: []}
@@ -151,7 +152,7 @@ class Pool:
         itself, and a `trusted` one gets a process that has run only trusted jobs, so no candidate code.
         `marks` gets this process's clock at each `mark()` of the job. It reserves `peaks` times
         `subject_bytes`; the default has room for a second set of inputs and of outputs. With 0 it never
-        waits for memory.
+        waits for memory. Of the jobs that wait for a worker, the one with the longest timeout goes first.
         """
         job = _job(fn, *args)
         seen = [] if marks is None else marks
@@ -179,7 +180,7 @@ class Pool:
         with ExitStack() as held:
             if self._journal:
                 held.callback(entry.write, self._journal)
-            held.enter_context(self._slots)
+            held.enter_context(self._slots.one(timeout_s))
 
             def reserve(size: int) -> None:
                 entry.enter("memory_wait_s")
@@ -226,7 +227,7 @@ class Pool:
         with self._lock:
             if count and most and (more := min(most, int(factor * count)) - self.size) > 0:
                 self.size += more
-                self._slots.release(more)
+                self._slots.add(more)
 
     def _check_room(self, said: str) -> None:
         """A full disk stops the run, or it would count against a patch. A job's word alone is no proof."""
