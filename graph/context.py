@@ -20,7 +20,7 @@ from kernelopt.graph.store.folder import add_recalled, read_calls, read_recalled
 from kernelopt.ir.aten import INPUT
 from kernelopt.memory.experience import Memory
 from kernelopt.memory.rule import IMPORTED_PLAYBOOK, LearnedRule
-from kernelopt.records.evaluation import Terms
+from kernelopt.records.evaluation import Evaluation, Terms
 from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief, Capture
 from kernelopt.records.search import Candidate
@@ -100,6 +100,8 @@ class Context:
         self._began = time.monotonic()
         self._background = ThreadPoolExecutor(8)
         self._begun: dict[tuple[str, str], Future[Any]] = {}
+        # What became of the playbook's offers for regions.
+        self.offered: dict[str, Future[Evaluation]] = {}
         self._examiners: dict[str, Examiner] = {}
         try:
             self._find_calls(is_new=run_id is None)

@@ -15,6 +15,7 @@ from kernelopt.errors import KernelOptError
 from kernelopt.graph.context import Context
 from kernelopt.graph.nodes.joint import after_joint, is_joint, joint_attempt
 from kernelopt.graph.nodes.modes import modes_at
+from kernelopt.graph.nodes.offers import try_offers
 from kernelopt.graph.nodes.root import root_of
 from kernelopt.graph.nodes.steps import brief, context_of, require_card
 from kernelopt.graph.policy.beam import best_of
@@ -93,7 +94,12 @@ def capture(state: State, context: Context) -> Update:
         for mode in modes:
             if mode.endswith(FREEZING):
                 context.baseline(mode)
-        examined = context.begun(DEFAULT, context.examiner().up_to_standard).result()
+        standard_work = context.begun(DEFAULT, context.examiner().up_to_standard)
+        first = searched(state["finished"], subject, signature.call)
+        # At a later shape, the round leaves out the rules that lost at the first.
+        if beside and "graph" in context.settings.patches and not (first or is_joint(context)):
+            context.begun("offers", partial(try_offers, context, captured, state["round"] + 1))
+        examined = standard_work.result()
         root = root_of(context, captured, signature, examined)
         for mode in modes if root.searchable else []:
             if mode != DEFAULT:
@@ -123,9 +129,7 @@ def capture(state: State, context: Context) -> Update:
         "notes": [*findings(examined), *root.notes, *_limits(context, captured)],
         "candidates": [root.candidate],
         "best_ms": start_ms,
-        "stages": _stages(context, searched(state["finished"], subject, signature.call))
-        if root.searchable
-        else [],
+        "stages": _stages(context, first) if root.searchable else [],
         **{key: [] for key in ("attempts", "plans", "banned", "verdicts", "judged", "finalists")},
         **dict.fromkeys(("llm_rounds", "stale_rounds", "replans", "forgiven"), 0),
         **dict.fromkeys(("playbook_best", "stopped")),

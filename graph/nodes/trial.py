@@ -1,21 +1,35 @@
 """From drafts to candidates: the evaluator's best patch for each target, then their fastest launch."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, TypeVar
 
 from kernelopt.agents.playbook import dispatch
 from kernelopt.graph.context import Context
 from kernelopt.graph.policy.beam import candidate_id, merged
+from kernelopt.records.base import digest
 from kernelopt.records.evaluation import Evaluation
-from kernelopt.records.patch import Patch
+from kernelopt.records.patch import PLAYBOOK, Patch
 from kernelopt.records.roles import Brief
 from kernelopt.records.search import Attempt, Candidate, Draft, Plan, Target
 from kernelopt.tools.worker import JobFailed, side_by_side
 from kernelopt.verification.evaluator import UNMATCHED, model_failure
 
+T = TypeVar("T")
 Evaluations = list[tuple[Target, Evaluation]]
+
+
+def _once(known: dict[str, Future[T]], key: str, work: Callable[[], T]) -> T:
+    """The first to ask does the work, and the others wait for it."""
+    own: Future[T] = Future()
+    if known.setdefault(key, own) is own:
+        try:
+            own.set_result(work())
+        except BaseException as error:
+            own.set_exception(error)
+            raise
+    return known[key].result()
 
 
 class Bench:
@@ -28,7 +42,14 @@ class Bench:
         self._say = context.say
         self.candidates = {candidate.id: candidate for candidate in known}
         self._timings: dict[str, Future[Candidate]] = {}
+        self._offered = context.offered
         self._lock = threading.Lock()
+
+    def offered(self, target: Target, patches: list[Patch]) -> Evaluation:
+        """The playbook's patches for a region are evaluated alone, so once serves every parent."""
+        named = [(patch.id, patch.family) for patch in patches]
+        key = digest(self.brief.subject.model_dump(mode="json"), target.id, named)
+        return _once(self._offered, key, lambda: self.evaluator.try_patch(target, *patches, until="alone"))
 
     def evaluations(self, plan: Plan, patches: list[Patch], thorough: bool = False) -> Evaluations:
         """For each of the plan's targets that has a patch."""
@@ -37,6 +58,8 @@ class Bench:
             for target in plan.targets
             if (own := [patch for patch in patches if patch.fingerprint == target.fingerprint])
         ]
+        if plan.kind == "graph" and plan.author == PLAYBOOK and not thorough:
+            return side_by_side(lambda group: (group[0], self.offered(*group)), groups)
         options: dict[str, Any] = {"beside": self.candidates[plan.parent].patches, "thorough": thorough}
         return side_by_side(
             lambda group: (group[0], self.evaluator.try_patch(group[0], *group[1], until="alone", **options)),
@@ -112,15 +135,7 @@ class Bench:
         with self._lock:
             if key in self.candidates:
                 return self.candidates[key]
-            first = key not in self._timings
-            timing = self._timings.setdefault(key, Future())
-        if first:
-            try:
-                timing.set_result(self._measure(patches, parent, description))
-            except BaseException as error:
-                timing.set_exception(error)
-                raise
-        return timing.result()
+        return _once(self._timings, key, lambda: self._measure(patches, parent, description))
 
     def _measure(self, patches: list[Patch], parent: Candidate, description: str) -> Candidate:
         measured = self.evaluator.time_model(patches)

@@ -1,4 +1,4 @@
-"""The quick search of a step, with a stand-in for the evaluator."""
+"""What is searched while the baselines compile, with a stand-in for the evaluator."""
 
 from types import SimpleNamespace
 
@@ -9,9 +9,12 @@ from kernelopt.agents.playbook.roles import Playbook
 from kernelopt.configs.cards import known_card
 from kernelopt.configs.layers import resolve
 from kernelopt.graph.nodes.joint import after_joint, joint_attempt
+from kernelopt.graph.nodes.offers import try_offers
+from kernelopt.graph.nodes.steps import brief
+from kernelopt.graph.nodes.trial import Bench
 from kernelopt.ir.aten import AtenGraph
 from kernelopt.records.evaluation import Evaluation
-from kernelopt.records.roles import Capture
+from kernelopt.records.roles import Analysis, Capture, CoderInput, PlannerInput
 from kernelopt.records.search import BASELINE, Candidate, Measurement
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.compile.trace import trace_model
@@ -34,40 +37,68 @@ def capture(decoders):
     return Capture(machine=known_card("h100"), graphs=[on_gpu], eager_ms=20.0)
 
 
-def searched(capture, failing=""):
+def stand_in(failing="", replay_ms=1.0):
     tried, compiled = [], []
 
-    def try_patch(target, patch, *_, until):
+    def try_patch(target, patch, *_, **__):
         tried.append(patch.family)
         return Evaluation(error="It is wrong.") if patch.family == failing else Evaluation(patch=patch)
 
     def time_model(patches):
         compiled.append({patch.family for patch in patches})
-        return Measurement(latency_ms=1.0, applied=[patch.id for patch in patches], blocks=[], kernels=[])
+        ms = replay_ms if len(patches) == 1 else 1.0
+        return Measurement(latency_ms=ms, applied=[patch.id for patch in patches], blocks=[], kernels=[])
 
+    subject = Subject(model="hf:llama", device="cuda", prompt=4)
     context = SimpleNamespace(
-        subject=Subject(model="hf:llama", device="cuda", prompt=4),
+        subject=subject,
+        subjects=[subject],
+        offered={},
         settings=resolve({"model": "hf:llama"}),
         playbook=Playbook([*FUSED, "cache-update", "residual-norm"]),
         evaluator=SimpleNamespace(try_patch=try_patch, time_model=time_model),
         say=print,
     )
-    return joint_attempt(context, capture, 1), context, set(tried), compiled
+    return context, tried, compiled
 
 
-def test_the_rules_that_fuse_most_meet_the_model_in_one_compile(capture):
-    joint, context, tried, compiled = searched(capture)
-    assert (tried, compiled) == (FUSED, [{*FUSED, "cuda-graph-replay"}])
-
-    def stages(busy_ms):
-        root = Candidate(id=BASELINE, latency_ms=5.0, busy_ms=busy_ms, description="")
-        start = {"capture": capture, "candidates": [root], "stages": ["graph", "kernel"]}
-        return after_joint(joint, start, context)["stages"]
-
-    # Where Inductor's own kernels take less time, the rules are tried one by one.
-    assert (stages(1.5), stages(0.9)) == (["kernel"], ["graph", "kernel"])
+@pytest.mark.parametrize(
+    ("busy_ms", "replay_ms", "latencies", "stages"),
+    [
+        (1.5, 1.7, [5.0, 1.0], ["kernel"]),
+        (0.9, 1.1, [5.0, 1.1, 1.0], ["kernel"]),
+        # Only where Inductor's own kernels are faster as a CUDA graph are the rules tried one by one.
+        (0.9, 0.95, [5.0, 0.95], ["graph", "kernel"]),
+    ],
+)
+def test_the_rules_that_fuse_most_are_compiled_once(capture, busy_ms, replay_ms, latencies, stages):
+    context, tried, compiled = stand_in(replay_ms=replay_ms)
+    joint = joint_attempt(context, capture, 1)
+    assert (set(tried), compiled) == (FUSED, [{*FUSED, "cuda-graph-replay"}])
+    root = Candidate(id=BASELINE, latency_ms=5.0, busy_ms=busy_ms, description="")
+    start = {"capture": capture, "candidates": [root], "stages": ["graph", "kernel"]}
+    state = after_joint(joint, start, context)
+    assert ([one.latency_ms for one in state["candidates"]], state["stages"]) == (latencies, stages)
 
 
 def test_a_rule_that_fails_leaves_its_region_to_a_smaller_one(capture):
-    *_, compiled = searched(capture, failing="decode-attention")
+    context, _, compiled = stand_in(failing="decode-attention")
+    joint_attempt(context, capture, 1)
     assert compiled == [{"few-rows", "cache-update", "cuda-graph-replay"}]
+
+
+def test_a_round_repeats_no_evaluation_that_was_made_beside_the_baselines(capture):
+    context, tried, _ = stand_in()
+    try_offers(context, capture, 1)
+    early = len(tried)
+    root = Candidate(id=BASELINE, latency_ms=5.0, busy_ms=1.0, description="")
+    given = brief({"stages": ["graph"], "capture": capture, "round": 1}, context)
+    asked = PlannerInput(brief=given, beam=[root], best=root, analysis=Analysis(targets=[]), diagnoses=[])
+    found = [
+        Bench(context, given, [root]).evaluations(
+            plan, context.playbook.code(CoderInput(brief=given, plan=plan, parent=root)).patches
+        )
+        for plan in context.playbook.plan(asked)
+        if plan.kind == "graph"
+    ]
+    assert len(tried) == early == sum(map(len, found)) > 4
