@@ -190,18 +190,19 @@ def back_to_back(
     synchronize = synchronizer(device)
 
     def burst_ms(call: Call, count: int) -> float:
-        synchronize()
-        start = perf_counter()
-        for _ in range(count):
-            call()
-        synchronize()
-        return max(1e-4, (perf_counter() - start) * 1e3 / count)
+        def burst() -> None:
+            for _ in range(count):
+                call()
+
+        return max(1e-4, mean_ms(burst, synchronize) / count)
 
     times: dict[str, list[float]] = {label: [] for label in calls}
     with alone(hush=_on_gpu(device)):
         estimates = {label: burst_ms(call, 2) for label, call in calls.items()}
         lead_ins, deadline = _lead_ins(estimates), perf_counter() + budget_s
-        for done in range(MOST_BURSTS):
+        # Every other worker stands still meanwhile, and the host's noise is little beside long calls.
+        is_long = min(estimates.values()) * 1e3 > LONG_KERNEL_US
+        for done in range(WINDOWS if is_long else MOST_BURSTS):
             if done >= WINDOWS and perf_counter() > deadline:
                 break
             for label in random.Random().sample(list(calls), len(calls)):

@@ -151,16 +151,20 @@ def capture(
             if tampered := seal.broken():
                 return Captured(tampered=tampered)
             watch = CompileWatch()
-            samples = timed_calls(sides.calls, device, watch, built.rewind, seconds)
-            # A model that compiles a part of itself is still what its users run.
-            recompiled = sorted(watch.compiled() - {EAGER})
-            if built.rewind or not full:
-                bursts = {}
-            elif device == "cuda":
-                bursts = timer.back_to_back(sides.calls, device, budget_s=_BURSTS_S * len(sides.calls))
-            else:
-                # A call on the CPU has ended when it returns, so there is nothing else to time.
-                bursts = {label: [one.ms for one in samples if one.label == label] for label in sides.calls}
+            # One turn for both, since each turn first waits for all other work on the card.
+            with gpu_lock.exclusive():
+                samples = timed_calls(sides.calls, device, watch, built.rewind, seconds)
+                # A model that compiles a part of itself is still what its users run.
+                recompiled = sorted(watch.compiled() - {EAGER})
+                if built.rewind or not full:
+                    bursts = {}
+                elif device == "cuda":
+                    bursts = timer.back_to_back(sides.calls, device, budget_s=_BURSTS_S * len(sides.calls))
+                else:
+                    # A call on the CPU has ended when it returns, so there is nothing else to time.
+                    bursts = {
+                        label: [one.ms for one in samples if one.label == label] for label in sides.calls
+                    }
             original = baseline(built.model, standard)
             return Captured(
                 samples=samples,
