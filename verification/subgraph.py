@@ -154,7 +154,9 @@ def _isolated(state: GatesState) -> GateResult:
         return _module(2, state)
     subject, seeds = state["submission"].subject, _seeds(state)
     overlaps = 3 in state["submission"].gates and (current_pool().size > 2 or _times_beside(subject))
-    timing = overlaps and 4 in state["submission"].gates and _times_beside(subject)
+    # A search's finalist has passed gate 2 with other seeds, so its timing is seldom in vain.
+    likely = _times_beside(subject) or (subject.device == "cuda" and "standard" in state)
+    timing = overlaps and likely and 4 in state["submission"].gates
     with ThreadPoolExecutor(2) as threads:
         # These spend most of their time compiling. Their results count only if the gates before them pass.
         early = threads.submit(copy_context().run, _guarded, 3, _model_level, state) if overlaps else None
