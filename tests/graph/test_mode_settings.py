@@ -82,6 +82,7 @@ def test_the_best_modes_settings_are_a_candidate(monkeypatch, own_ms, modes, tim
     context = SimpleNamespace(
         settings=Settings(**settings),
         subject=Subject(model="m", device="cuda"),
+        offered={},
         evaluator=SimpleNamespace(time_model=time_model),
         out_of_time=lambda: False,
         say=print,

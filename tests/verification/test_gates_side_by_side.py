@@ -1,4 +1,4 @@
-"""On a GPU, a step's gates 2, 3 and 4 run at once. Stand-ins take the place of their jobs."""
+"""On a GPU, a finalist's gates 2, 3 and 4 run at once. Stand-ins take the place of their jobs."""
 
 import threading
 from types import SimpleNamespace
@@ -73,3 +73,30 @@ def test_each_part_runs_once_and_any_failure_rejects(failing, monkeypatch):
     )[:4]
     assert verdict.accepted == bool(verdict.generation and verdict.generation.served) == (failing is None)
     assert (verdict.generation is not None) == (failing in (None, "generate's time"))
+
+
+@pytest.mark.parametrize("status", ["passed", "failed"])
+def test_any_finalists_timing_runs_beside_gate_2_and_counts_only_after_it(status, monkeypatch):
+    together, timed = threading.Barrier(2, timeout=20), Speed(latency_ms={})
+
+    def meeting(result):
+        return lambda *_: [together.wait(), result][1]
+
+    patch = SimpleNamespace(kind="graph", fingerprint="", description="")
+    monkeypatch.setattr(subgraph, "_patches", lambda _: [patch])
+    monkeypatch.setattr(subgraph, "_survey", lambda _: None)
+    monkeypatch.setattr(gates, "check_static", lambda *_: GateResult.of(1, "passed", ""))
+    monkeypatch.setattr(gates, "check_isolated", meeting(GateResult.of(2, status, "")))
+    monkeypatch.setattr(gates, "check_bundle", lambda *_: GateResult.of(3, "passed", ""))
+    monkeypatch.setattr(step_timing, "gate_performance", meeting((GateResult.of(4, "passed", ""), timed)))
+    submission = Submission(subject=Subject(model="resnet50", device="cuda"), bundle="bundle")
+    given = {
+        "gate_settings": GateSettings(),
+        "machine": known_card(None),
+        "blocks": [],
+        "standard": "default",
+    }
+    with using(SimpleNamespace(size=3)):
+        verdict = subgraph.gates_graph.invoke(given | {"submission": submission})["verdict"]
+    assert not together.broken
+    assert (verdict.accepted, verdict.speed) == ((True, timed) if status == "passed" else (False, None))

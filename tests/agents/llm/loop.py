@@ -52,7 +52,7 @@ def context_for(roles, evaluator=None, memory=None):
     folder = roles.transcripts.folder.parent
     quiet = dict.fromkeys(("say", "count_from", "fit"), lambda _: None) | {"seconds": lambda: 0.0}
     return SimpleNamespace(
-        settings=settings, folder=folder, evaluator=evaluator or Stated(), memory=memory, **quiet
+        settings=settings, folder=folder, evaluator=evaluator or Stated(), memory=memory, offered={}, **quiet
     )
 
 
