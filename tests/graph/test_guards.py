@@ -105,6 +105,44 @@ def test_between_two_shapes_a_patch_runs_only_where_its_guard_holds(tmp_path):
     assert kernelopt.runtime.loader.routers_of(fast)[0].stitched[None].backend.graphs == 4
 
 
+class Summed(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer, self.wider = torch.nn.Linear(4, 6), torch.nn.Linear(4, 7)
+        self.register_buffer("last", torch.zeros(6))
+
+    def forward(self, x):
+        y = self.layer(x)
+        self.last.copy_(y.amax((0, 1)))
+        return y.sum(-1), self.wider(x).sum(-1)
+
+
+def test_a_traced_patch_serves_the_sizes_between_although_its_views_name_them(tmp_path):
+    """It adds 1, so that the result shows where it ran."""
+    model = Summed().eval()
+    index = GraphIndex(trace_model(model, [torch.ones(3, 9, 4)])[0])
+    inside = {"view", "addmm", "view_1", "amax", "copy", "sum_1"}
+    region = index.enclose(inside).region
+    source = (
+        "def forward(last, x, bias, weight):\n    y = x @ weight + bias\n"
+        "    last.copy_(y.amax((0, 1)))\n    return y.sum(-1) + 1\n"
+    )
+    about = {"kind": "graph", "description": "", "family": "sum", "guard": ANY_SIZE}
+    patch = Patch(fingerprint=region.fingerprint, region=region, source=source, **about)
+    low, middle, high = (describe_call(model, *flatten([torch.ones(n, 3 * n, 4)], {})) for n in (2, 3, 8))
+    manifest = Manifest(
+        model=identity(model),
+        covers=[Coverage(call=call, patches=[]) for call in (low, high)],
+        between=Coverage(call=middle, patches=[patch.id], unsound_compile=True),
+    )
+    fast = kernelopt.load(model, save_bundle(tmp_path / "bundle", [patch], manifest), strict=True)
+    with torch.no_grad():
+        for x in torch.randn(3, 11, 4), torch.randn(7, 7, 4), torch.randn(5, 24, 4):
+            (summed, wider), last = fast(x), model.last.clone()
+            torch.testing.assert_close((summed - 1, wider, last), (*model(x), model.last))
+    assert kernelopt.stats(fast).patched == 3
+
+
 @pytest.mark.parametrize(
     ("blamed", "last", "out"),
     [

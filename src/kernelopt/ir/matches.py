@@ -9,7 +9,7 @@ from kernelopt.ir.masks import sources_of
 from kernelopt.ir.schedule import conflict
 from kernelopt.records.guard import FIXED
 from kernelopt.records.patch import Patch
-from kernelopt.records.sources import resizes
+from kernelopt.records.sources import is_opaque, resizes
 
 # The second operands of pointwise ops.
 _BROADCAST_ARGUMENTS = {"other", "min", "max"}
@@ -45,11 +45,7 @@ def match_patches(
     found = [
         Match(patch, cut)
         for patch, region in usable[::-1]
-        for cut in (
-            _resized(index, region)
-            if symbolic and resizes(patch.source) and not region.writes
-            else occurrences(index, region, symbolic=symbolic)
-        )
+        for cut in (_at_any_size(index, region, patch.source) if symbolic else occurrences(index, region))
         if admits is None or admits(Match(patch, cut))
     ]
     found.sort(
@@ -73,6 +69,19 @@ def match_patches(
     return matches
 
 
+def _at_any_size(index: GraphIndex, region: Region, source: str) -> Iterable[Cut]:
+    """A view may name a symbol if the results' sizes can be had without it: from the file, or by tracing."""
+    if resizes(source) and not region.writes:
+        return _resized(index, region)
+    found = occurrences(index, region, symbolic=True)
+    if found or is_opaque(source) or not _sizes(region.nodes):
+        return found
+    loose = GraphIndex(index.graph.model_copy(update={"nodes": _without_view_sizes(index.graph.nodes)}))
+    pattern = region.model_copy(update={"nodes": _without_view_sizes(region.nodes)})
+    cuts = (Cut(region=region, names=cut.names) for cut in occurrences(loose, pattern, symbolic=True))
+    return [cut for cut in cuts if _views_agree(index, cut)]
+
+
 def _resized(index: GraphIndex, region: Region) -> Iterator[Cut]:
     """Where the graph has the region with symbols for its views' sizes.
 
@@ -86,9 +95,21 @@ def _resized(index: GraphIndex, region: Region) -> Iterator[Cut]:
     loose = GraphIndex(index.graph.model_copy(update={"nodes": _unsized(index.graph.nodes)}))
     for found in occurrences(loose, pattern.region):
         cut = Cut(region=region, names={name: names[new] for name, new in found.names.items()})
-        pairs = zip(_sizes(map(index.nodes.__getitem__, cut.nodes)), _sizes(region.nodes), strict=True)
-        if all(size == example or isinstance(size, dict) for size, example in pairs):
+        if _views_agree(index, cut):
             yield cut
+
+
+def _views_agree(index: GraphIndex, cut: Cut) -> bool:
+    """Whether each size that the graph's views name is a symbol, or else the region's."""
+    pairs = zip(_sizes(map(index.nodes.__getitem__, cut.nodes)), _sizes(cut.region.nodes), strict=True)
+    return all(size == example or isinstance(size, dict) for size, example in pairs)
+
+
+def _without_view_sizes(nodes: Sequence[Node]) -> list[Node]:
+    return [
+        node.model_copy(update={"args": node.args | {"size": None}}) if node.op in _RESHAPES else node
+        for node in nodes
+    ]
 
 
 def _sizes(nodes: Iterable[Node]) -> list[Any]:
