@@ -9,7 +9,7 @@ from kernelopt.agents.llm.budget import Budget
 from kernelopt.agents.llm.question import HANDOFF, Question
 from kernelopt.agents.llm.replies import REPLY_CHARACTERS
 from kernelopt.agents.llm.transcript import Exchange, Step, Transcripts
-from kernelopt.files import write_whole
+from kernelopt.files import decoded, write_whole
 from kernelopt.prompts.render import Prompts, PromptTooLong, estimate_tokens
 from kernelopt.records.roles import ReplyPending
 
@@ -41,7 +41,8 @@ class HandOff:
                 write_whole(request, exchange.prompt)
                 self.transcripts.write(exchange)
             raise ReplyPending(str(request))
-        text = _read(reply)
+        with reply.open("rb") as file:
+            text = decoded(file.read(4 * REPLY_CHARACTERS + 8), "replace")
         written = estimate_tokens(text)
         cost = self.budget.cost(HANDOFF, size, written)
         step = Step(text=text, input_tokens=size, output_tokens=written, estimated=True, cost_usd=cost)
@@ -63,13 +64,6 @@ class HandOff:
             self.prompts.fill(HANDOFF, task="", **frame)
         )
         return self.prompts.fill(HANDOFF, task=question.prompt(room, False), **frame)
-
-
-def _read(path: Path) -> str:
-    """The file as editors and shells save it: PowerShell writes UTF-16."""
-    with path.open("rb") as file:
-        data = file.read(4 * REPLY_CHARACTERS + 8)
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
 
 
 def _without_titles(schema: Any) -> Any:
