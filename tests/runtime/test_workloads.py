@@ -202,9 +202,10 @@ def test_each_reason_warns_once_and_is_counted(masked, monkeypatch):
     )
     assert (stats.patched, stats.fallback, list(stats.reasons.values())) == (1, 202, [100, 100, 1, 1])
     for word, reason, message in zip(
-        ("sizes", "arguments", "gradients", "missed"), stats.reasons, messages, strict=True
+        ("sizes", "values of `scale`", "gradients", "missed"), stats.reasons, messages, strict=True
     ):
         assert word in reason and message.startswith(reason)
+    assert "this call is (cpu float32[2, 4], scale=3) in eval mode" in messages[1]
 
 
 def _without_plain_compiles(compile, function, **options):

@@ -1,7 +1,5 @@
 """What a bundle's `manifest.json` holds."""
 
-import re
-
 from pydantic import model_validator
 
 from kernelopt.ir.aten import Region
@@ -54,15 +52,6 @@ class Call(Record):
 
     def __hash__(self) -> int:
         return hash(self._compared())
-
-    def __str__(self) -> str:
-        mode = "training" if self.training else "eval"
-        autocast = f" under {self.autocast} autocast" if self.autocast else ""
-        leaves = iter(self.leaves)
-        # Positional inputs stand in [] and keyword inputs in {}, with a * for each leaf.
-        nested = re.sub(r"(?<=[\[,:])\*", lambda _: str(next(leaves, "*")), self.nesting).removesuffix("{}")
-        inputs = nested or f"({', '.join(map(str, self.leaves))})"
-        return f"{inputs} in {mode} mode{autocast}"
 
 
 class Coverage(Record):

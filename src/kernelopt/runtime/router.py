@@ -35,13 +35,15 @@ from kernelopt.runtime.compile.trace import entry_point
 from kernelopt.runtime.entries import target_of
 from kernelopt.runtime.graph_backend import OVERLAPPED, Backend, Shared
 from kernelopt.runtime.launch.head_start import HeadStart
-from kernelopt.runtime.signatures import Arguments, Parameters
+from kernelopt.runtime.signatures import Arguments, Parameters, call_text
 from kernelopt.runtime.spans import Spans
 
 _FIRST_CALL = "this first call filled a cache of the model's, and so missed patches"
 _GRADIENTS = "this call needs gradients; for inference, call under torch.no_grad()"
 _TRANSFORMED = "this call is under forward-mode differentiation or torch.func"
 _MOST_ROUTES = 4096
+# Of the covered calls, in a warning.
+_MOST_SHOWN = 4
 # Then Dynamo turns to eager, as it must for a model that counts its steps. Its own limit of 8 is too few,
 # because after a graph break the patched graphs count too.
 _MOST_PLAIN_COMPILES = 64
@@ -201,12 +203,14 @@ class Router:
         return Route(self.stitched[name], self.parameters.respeller(call, coverage.call), varying)
 
     def _uncovered(self, call: Call) -> Miss:
-        calls = [coverage.call for coverage in self.covers]
-        nearest = min((_differences(self.parameters, call, other) for other in calls), key=len, default=[])
-        verified = " and ".join(f"{other!s:.400}" for other in calls)
+        differences = {each.call: _differences(self.parameters, call, each.call) for each in self.covers}
+        nearest = sorted(differences, key=lambda other: len(differences[other]))
+        verified = [*map(call_text, nearest[:_MOST_SHOWN])]
+        verified += [f"{len(nearest) - _MOST_SHOWN} more"] * (len(nearest) > _MOST_SHOWN)
+        what = " and ".join(differences[nearest[0]] if nearest else ()) or "arguments"
         return Miss(
-            f"this call has other {' and '.join(nearest) or 'arguments'} than were verified",
-            f": the bundle covers {verified}, and this call is {call!s:.400}",
+            f"this call has other {what} than were verified",
+            f": the bundle covers {' and '.join(verified)}, and this call is {call_text(call)}",
         )
 
     def _fall_back(self, miss: Miss, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -255,7 +259,9 @@ def _differences(parameters: Parameters, call: Call, verified: Call) -> list[str
     found = ["modes"] * (call.training != verified.training)
     found += ["autocast settings"] * (call.autocast != verified.autocast)
     given, known = parameters.named(call), parameters.named(verified)
-    found += ["arguments"] * (given.keys() != known.keys())
+    # One of the two calls leaves such a parameter at its default.
+    for name in sorted(given.keys() ^ known.keys()):
+        found.append(f"values of `{name}`" if parameters.declares(name) else "arguments")
     for name in sorted(given.keys() & known.keys()):
         (leaves, nesting), (others, other_nesting) = flatten([given[name]], {}), flatten([known[name]], {})
         if nesting != other_nesting:

@@ -62,6 +62,22 @@ def _parsed(text: str, at: int, leaves: Iterator[Leaf]) -> tuple[Any, int]:
     return items if opening == "{" else Held(opening[:-1], items), at + 1
 
 
+def call_text(call: Call) -> str:
+    """For a message, with the arguments as Python spells them."""
+    args, kwargs = arguments_of(call)
+    given = ", ".join([*map(_text, args), *(f"{key}={_text(value)}" for key, value in kwargs.items())])
+    autocast = f" under {call.autocast} autocast" if call.autocast else ""
+    return f"({given:.400}) in {'training' if call.training else 'eval'} mode{autocast}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Held):
+        return value.kind + _text(value.attributes)
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_text(item)}" for key, item in value.items()) + "}"
+    return f"[{', '.join(map(_text, value))}]" if isinstance(value, list) else str(value)
+
+
 def _compared(value: Any, opaque: bool) -> Any:
     """An object is told from others by its attributes only if it holds a tensor."""
     if isinstance(value, Held):
@@ -124,6 +140,9 @@ class Parameters:
         named = {key: value for key, value in given.items() if value != _described(parameters[key].default)}
         # A positional-only parameter and one of the further keywords may have the same name.
         return named | {f"**{key}" if key in parameters else key: value for key, value in rest.items()}
+
+    def declares(self, name: str) -> bool:
+        return name in self._signature.parameters
 
     def bound(self, call: Call, opaque: bool = False) -> Call:
         """Equal for all spellings of a call."""

@@ -26,6 +26,7 @@ from kernelopt.runtime.generation.state import bucket_of
 from kernelopt.runtime.graph_backend import Backend, Shared
 from kernelopt.runtime.loader import routers_of
 from kernelopt.runtime.router import Router
+from kernelopt.runtime.signatures import call_text
 from kernelopt.runtime.snapshot import Snapshot, Watch, cards_of, eagerly, same_random_state
 
 if TYPE_CHECKING:
@@ -113,7 +114,7 @@ def _warm_entry(router: Router, start: Snapshot) -> None:
                 _warm(router, coverage.call, start, _PASSES)
             except _Unwarmed as cause:
                 message = (
-                    f"warmup left out {router.entry}{coverage.call!s:.400}: {cause}. Make that call once."
+                    f"warmup left out {router.entry}{call_text(coverage.call)}: {cause}. Make that call once."
                 )
                 warnings.warn(message, FallbackWarning, stacklevel=4)
         for call in _calls_between(router):
