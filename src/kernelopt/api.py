@@ -72,6 +72,13 @@ def optimize(
     if run is not None and (args or kwargs or not callable(run)):
         raise InputError("`run` is a function that takes the model, and stands in place of example inputs.")
     model = unloaded(model)
+    if run is None and callable(example_inputs):
+        raise InputError("Pass a function that uses the model by keyword: optimize(model, run=function).")
+    if run is None and _lacks_forward(model):
+        raise InputError(
+            f"This {type(model).__name__} has no forward. Pass a function that calls its methods, such as "
+            "run=lambda m: m.encode(x)."
+        )
     load_env()
     settings = resolve(options, config)
     workload = record(model, run) if run else None
@@ -99,6 +106,11 @@ def optimize(
     optimized = Optimized(load_bundle(model, bundle), result, bundle.path.parent, bundle)
     weakref.finalize(optimized, shutil.rmtree, scratch, ignore_errors=True)
     return optimized
+
+
+def _lacks_forward(model: torch.nn.Module) -> bool:
+    inherited = getattr(model.forward, "__func__", None) is torch.nn.Module.forward
+    return inherited and type(model).__call__ is torch.nn.Module.__call__
 
 
 def _call(inputs: Any, kwargs: Mapping[str, Any] | None) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -133,6 +133,7 @@ def test_the_model_and_the_random_state_are_left_as_they_were(fails):
         ({"run": lambda m: m.double()(X.double())}, "moves or casts the weights of `down`"),
         ({"run": lambda m: m.add_module("more", nn.ReLU())}, "adds or replaces layers"),
         ({"run": lambda m: m(X), "example_inputs": X}, "in place of example inputs"),
+        ({"example_inputs": lambda m: m(X)}, "run=function"),
         ({"run": lambda m: m(X), "shapes": "batch=1,2"}, "a call at each size"),
     ],
 )
@@ -141,6 +142,11 @@ def test_a_function_that_cannot_be_recorded_is_refused(given, message):
     with pytest.raises(InputError, match=message):
         kernelopt.optimize(model, **given)
     assert model(X).dtype == torch.float32 and not hasattr(model, "more")
+
+
+def test_a_model_without_forward_is_told_of_run():
+    with pytest.raises(InputError, match="ModuleDict has no forward"):
+        kernelopt.optimize(nn.ModuleDict({"codec": Codec()}), X)
 
 
 def rebuilt(run, folder):
