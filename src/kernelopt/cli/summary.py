@@ -6,6 +6,7 @@ from pathlib import Path
 from kernelopt.records.gates import GateResult
 from kernelopt.records.generation import Generation, Pace
 from kernelopt.records.result import OPTIMIZED, WRONG, RunResult, ShapeResult, mode_name
+from kernelopt.records.sizes import place_text
 from kernelopt.records.subject import Subject
 
 
@@ -96,6 +97,8 @@ def _timings(result: RunResult) -> list[str]:
         )
     if result.subject.is_step and all(shape.sizes for shape in result.shapes):
         lines.insert(0, "  One step alone:")
+    elif result.shapes and result.subject.call is None:
+        lines.insert(0, f"  At {place_text(result.subject)}:")
     if result.speedup_over_playbook:
         lines.append(f"  {result.speedup_over_playbook:.2f}x over the playbook alone.")
     return lines
