@@ -100,6 +100,17 @@ def verify_between(
     )
 
 
+def unserved_range(context: Context, finished: list[Finished]) -> list[str]:
+    """The note for a run in which `verify_between` had nothing to try."""
+    shapes = context.settings.shapes if context.subject.call is None else {}
+    if not (shapes and any(one.patches for one in finished) and probe_sizes(shapes, [], {})):
+        return []
+    return [
+        "Only the listed shapes get patches, since none that won at the largest serves other sizes. "
+        "List every size that you serve in --shapes."
+    ]
+
+
 def _launches(state: State, context: Context, finished: list[Finished]) -> list[Patch]:
     """What won at some shape. Where sizes are too many for a CUDA graph each, tokens go into buckets."""
     won = options_of(patch for one in finished for patch in one.patches)

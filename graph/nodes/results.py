@@ -4,7 +4,7 @@ from typing import Literal
 
 from kernelopt.files import write_whole
 from kernelopt.graph.context import Context
-from kernelopt.graph.nodes.between import listed_patch, verify_between, with_between
+from kernelopt.graph.nodes.between import listed_patch, unserved_range, verify_between, with_between
 from kernelopt.graph.nodes.lessons import learn
 from kernelopt.graph.nodes.modes import missing_modes
 from kernelopt.graph.policy.outcome import (
@@ -143,6 +143,7 @@ def _published(state: State, context: Context, is_first: bool) -> Update:
     notes = [
         *coarser_than_the_original(shapes),
         *failed_shapes(whole.shapes),
+        *([] if between else unserved_range(context, finished)),
         *whole.notes,
         *(context.llm.notes() if context.llm else ()),
     ]
