@@ -113,6 +113,22 @@ def loaded(model, folder, device, groups=4):
     return kernelopt.load(model, save_bundle(folder, [patch], manifest), strict=True)
 
 
+def test_a_served_input_compiles_as_before_in_another_model(tmp_path):
+    fast, (q, k, mask) = loaded(Attention().eval(), tmp_path / "bundle", "cpu"), tokens(30, "cpu")
+    mark_dynamic(k, 1)
+    fast(q, k, mask), fast(*tokens(31, "cpu"))
+    assert router_of(fast).stitched[None].backend.graphs == 1
+    symbols = []
+
+    def backend(module, inputs):
+        symbols.append(sum(isinstance(each, torch.SymInt) for each in inputs))
+        return module.forward
+
+    torch.compile(lambda x: x + 1, backend=backend)(q)
+    torch.compile(lambda x: x + 2, backend=backend)(k)
+    assert symbols == [0, 1]
+
+
 def test_a_warm_up_changes_only_its_own_model_and_no_hidden_row(tmp_path, monkeypatch):
     calls, efficient = [], unplanned.efficient_attention
     monkeypatch.setattr(

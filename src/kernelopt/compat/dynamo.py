@@ -4,6 +4,7 @@ Dynamo and Inductor take seconds to import, so each function imports what it nee
 """
 
 import contextlib
+import copy
 import functools
 import importlib
 import sys
@@ -90,6 +91,25 @@ def mark_dynamic(tensor: torch.Tensor, dimension: int) -> None:
     from torch._dynamo import maybe_mark_dynamic
 
     maybe_mark_dynamic(tensor, dimension)
+
+
+@contextlib.contextmanager
+def marked_dynamic(sizes: Sequence[tuple[torch.Tensor, int]]) -> Iterator[None]:
+    """For a caller's tensors. A mark is an attribute, which any other compiled model would obey too."""
+
+    def marks(tensor: torch.Tensor) -> list[str]:
+        return [name for name in vars(tensor) if "dynamo" in name and "static" not in name]
+
+    own = [{name: copy.copy(vars(tensor)[name]) for name in marks(tensor)} for tensor, _ in sizes]
+    for tensor, dimension in sizes:
+        mark_dynamic(tensor, dimension)
+    try:
+        yield
+    finally:
+        for (tensor, _), before in zip(sizes, own, strict=True):
+            for name in marks(tensor):
+                delattr(tensor, name)
+            vars(tensor).update(before)
 
 
 def guarded_truth(condition: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from kernelopt.compat.dynamo import compiled_by, dynamo_settings, mark_dynamic
+from kernelopt.compat.dynamo import compiled_by, dynamo_settings, marked_dynamic
 from kernelopt.compat.guards import is_transformed
 from kernelopt.compat.modules import CHILDREN
 from kernelopt.compat.tensors import tree_leaves
@@ -116,10 +116,6 @@ class Router:
             if not self.parameters.sees_spelling():
                 args, kwargs = verified
         backend = route.stitched.backend
-        if route.varying and not backend.graphs:
-            tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
-            for at, dimension in route.varying:
-                mark_dynamic(tensors[at], dimension)
         if backend.wary and not backend.patches:
             with self._counting:
                 self.unchanged += 1
@@ -127,7 +123,12 @@ class Router:
         with self.shared.lane.lock:
             before = None if backend.graphs else _attributes(self.owner)
             backend.ran, backend.refused, backend.overlapped = set(), set(), False
-            result = route.stitched.call(leaves, args, kwargs)
+            if route.varying and not backend.graphs:
+                tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+                with marked_dynamic([(tensors[at], dimension) for at, dimension in route.varying]):
+                    result = route.stitched.call(leaves, args, kwargs)
+            else:
+                result = route.stitched.call(leaves, args, kwargs)
             self._head_start.learn(route, backend.whole, *given)
             self._account(backend, before)
         return result
