@@ -154,6 +154,15 @@ def test_products_are_taken_whatever_else_reads_their_rows(rig, function):
     rig.check(patches, limit=1)
 
 
+def test_a_gate_beside_other_products_keeps_its_own_launch(rig):
+    def parallel(m, x, _):
+        return m.c(x), m.square(x), F.silu(m.a(x)) * m.b(x)
+
+    index, patches = proposed(rig, parallel, 1)
+    assert left_over(index, patches) == []
+    assert ["with a gate" in patch.description for patch in patches] == [False, True]
+
+
 def test_more_rows_and_weights_that_the_graph_computes(rig):
     assert not proposed(rig, three, 33)[1]
     _, (stored,) = proposed(rig, lambda m, x, _: x @ m.across, 1)

@@ -203,7 +203,9 @@ def _groups(match: Match) -> Iterator[list[Result]]:
     others = [_followed(match, Factor(each, each.product)) for each in siblings]
     yield from ([gated] for other in others if (gated := _gated(own, other)))
     group = [_alone(match, own)]
-    for other in (_alone(match, each) for each in others):
+    # A gate and its up projection make a launch of their own, as they do beside attention's projections.
+    single = (each for each in others if not any(it is not each and _gated(each, it) for it in others))
+    for other in (_alone(match, each) for each in single):
         if len(group) < _MOST_RESULTS and not any(_touches(other, it) or _touches(it, other) for it in group):
             group.append(other)
     yield from [group, group[:1]][len(group) == 1 :]
