@@ -4,10 +4,11 @@ from torch import nn
 
 from kernelopt.errors import FallbackWarning, PatchError
 from kernelopt.ir.aten import GraphIndex
+from kernelopt.ir.matches import occurrences
 from kernelopt.records.patch import Patch
 from kernelopt.runtime.backend import stitch
 from kernelopt.runtime.bundle import bundle_for
-from kernelopt.runtime.compile.regions import occurrences, reference
+from kernelopt.runtime.compile.regions import reference
 from kernelopt.runtime.compile.trace import trace_model
 
 

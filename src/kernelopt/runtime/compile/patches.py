@@ -11,11 +11,9 @@ import torch
 from kernelopt.errors import PatchError
 from kernelopt.records.base import digest
 from kernelopt.records.patch import Patch
-from kernelopt.records.sources import is_opaque, kernel_fingerprint, variants
-from kernelopt.runtime.layouts import arranged, strided
+from kernelopt.records.sources import is_opaque
+from kernelopt.runtime.layouts import arranged
 from kernelopt.runtime.results import listed, returned
-
-__all__ = ["GraphPatch", "function_of", "kernel_fingerprint", "load_source", "strided", "variants"]
 
 
 def load_source(source: str) -> ModuleType:

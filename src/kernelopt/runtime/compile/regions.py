@@ -1,4 +1,4 @@
-"""Finding a region in a graph, and running it as it stands."""
+"""Running a region as it stands."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -8,11 +8,8 @@ import torch
 
 from kernelopt.errors import PatchError
 from kernelopt.ir.aten import GETITEM, Node, Region
-from kernelopt.ir.matches import occurrences
 from kernelopt.runtime.compile import own_kernel  # noqa: F401 (registers an op that a region may hold)
 from kernelopt.runtime.results import returned
-
-__all__ = ["occurrences", "operation", "reference"]
 
 
 def operation(name: str) -> Any:
