@@ -129,7 +129,9 @@ def _changes(result: RunResult) -> list[str]:
         + (f", from the library's rule {rule}" if rule else "")
         for (kind, family, author, rule), count in groups.items()
     ]
-    return lines + [f"  {count} of them replace the vendor's {call}" for call, count in vendor.items()]
+    return lines + [
+        f"  {count} of them replace{'s' * (count == 1)} the vendor's {call}" for call, count in vendor.items()
+    ]
 
 
 def _notes(result: RunResult) -> list[str]:
