@@ -1,16 +1,20 @@
 import math
 import random
+import statistics
 
 import pytest
 
-from kernelopt.tools.device.intervals import geomean_bounds, median_bounds, student
+from kernelopt.tools.device.intervals import geomean_bounds, median_bounds
 
 
 @pytest.mark.parametrize(
     ("freedom", "table"), [(1, 12.706), (7, 2.365), (11, 2.201), (30, 2.042), (120, 1.980)]
 )
-def test_students_t_matches_the_table(freedom, table):
-    assert student(freedom) == pytest.approx(table, abs=1e-3)
+def test_a_geometric_means_bounds_follow_students_table(freedom, table):
+    logs = [at / freedom for at in range(freedom + 1)]
+    bounds = geomean_bounds([math.exp(each) for each in logs])
+    error = statistics.stdev(logs) / math.sqrt(len(logs))
+    assert math.log(bounds.high / bounds.middle) / error == pytest.approx(table, abs=1e-3)
 
 
 @pytest.mark.parametrize(("count", "low", "high"), [(5, 0, math.inf), (6, 1, 6), (9, 2, 8), (21, 6, 16)])
