@@ -146,8 +146,9 @@ class _SlotLayer(CacheLayerMixin):
         """The buffers are there from the start."""
 
     def update(self, key_states: Tensor, value_states: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
-        self.keys.index_copy_(2, self.slot, key_states)
-        self.values.index_copy_(2, self.slot, value_states)
+        # Under autocast, the cache of transformers 5.17 widens the values to the type of the rotated keys.
+        self.keys.index_copy_(2, self.slot, key_states.to(self.keys.dtype))
+        self.values.index_copy_(2, self.slot, value_states.to(self.values.dtype))
         self.written = True
         return self.keys, self.values
 

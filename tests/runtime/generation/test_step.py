@@ -51,3 +51,12 @@ def test_a_prompt_that_leaves_no_slot_is_refused(decoders):
     model = decoders.build("llama")
     with pytest.raises(InputError, match="capacity=9"):
         decoders.prefilled(model, decoders.prompt(model, length=8)[0], Bucket(1, 8))
+
+
+def test_under_autocast_narrow_values_go_into_a_wide_cache(decoders):
+    model = decoders.build("llama")
+    wide = decoders.prefilled(model, decoders.prompt(model)[0], Bucket(1, 8))
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        Step(model)(wide)
+    written = wide.cache[1][:, :, 5]
+    assert written.any() and torch.equal(written, written.bfloat16().float())
