@@ -129,7 +129,7 @@ def loaded(subject: Subject, run: Path) -> dict[str, float]:
     import kernelopt
     from kernelopt.tools.workload.builder import build_root
     from kernelopt.verification.generation.paces import Contest, first_of, timed_arguments
-    from kernelopt.verification.generation.speed import token_times
+    from kernelopt.verification.generation.speed import token_time
 
     torch.set_grad_enabled(False)
     model = build_root(subject)
@@ -141,9 +141,7 @@ def loaded(subject: Subject, run: Path) -> dict[str, float]:
     if contest.skipped:
         raise RuntimeError(str(contest.skipped))
     ms = {label: [sample.ms for sample in samples if sample.label == label] for label in contest.calls}
-    figures = {
-        label: statistics.median(token_times(ms, label, steps)) for label, steps in contest.steps.items()
-    }
+    figures = {label: token_time(ms, label, steps) for label, steps in contest.steps.items()}
     return figures | {"first_token_ms": statistics.median(ms[first_of("greedy")])}
 
 

@@ -212,6 +212,18 @@ def test_gate_4_takes_the_prompt_off_and_needs_to_beat_every_generate(own_ms, st
     assert measured.best_step_ms == 1.5
 
 
+def test_a_prompts_noise_is_not_charged_to_the_tokens_but_still_widens_the_gates_bound():
+    noise = [4.0, 0.0, 9.0, 5.0, 6.0, 3.0, 7.0]
+    token_ms = {"optimized": 1.0, "generate()": 2.0}
+    ms = {label: [30 + 10 * each + late for late in noise] for label, each in token_ms.items()}
+    ms |= {first_of(label): [30 + late for late in noise[::-1]] for label in token_ms}
+    steps = dict.fromkeys(token_ms, 10)
+    paces = Paces(samples=[], prompt_tokens=8, steps=steps, peak_bytes={}, skipped={}, floor_bytes=0)
+    _, measured = verdict_on(paces, ms, {"batch": 1, "context": 64}, "default", known_card(None), 1.01)
+    assert (measured.optimized.token_ms, measured.baselines["generate()"].token_ms) == (1.0, 2.0)
+    assert measured.speedup_low == pytest.approx(29 / 19)
+
+
 @pytest.mark.parametrize("family", ["mixtral", "whisper", "t5"])
 def test_scripts_outlast_stop_tokens_and_have_a_float64_form(decoders, family):
     model, script = decoders.build(family), Script(what="", rows=2, prompt=4, steps=3, seed=0)

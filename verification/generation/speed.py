@@ -20,6 +20,11 @@ def token_times(ms: Mapping[str, Sequence[float]], label: str, steps: int) -> li
     return [(whole - first if whole > first else whole) / steps for whole in ms[label]]
 
 
+def token_time(ms: Mapping[str, Sequence[float]], label: str, steps: int) -> float:
+    """In the fastest round. In any other, the tokens would also be charged with the prompt's noise."""
+    return min(token_times(ms, label, steps))
+
+
 def verdict_on(
     paces: Paces,
     ms: Mapping[str, Sequence[float]],
@@ -37,7 +42,7 @@ def verdict_on(
     }
     floor_ms = machine.bandwidth_gb_s and paces.floor_bytes / machine.bandwidth_gb_s / 1e6
     rivals = [label for label in (EAGER_GENERATE, COMPILED_GENERATE) if label in times]
-    token_ms = {label: statistics.median(each) for label, each in times.items()}
+    token_ms = {label: token_time(ms, label, paces.steps[label]) for label in times}
     optimized, *others = (
         Pace(
             first_token_ms=statistics.median(ms[first_of(label)]),
