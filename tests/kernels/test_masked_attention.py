@@ -121,6 +121,23 @@ def test_a_mask_of_positions_alone_is_never_built(rig, shown, band):
     rig.compare(patch.with_config(SMALL), inputs, truth_of(patch, inputs))
 
 
+@pytest.mark.parametrize("given", [True, False])
+@pytest.mark.parametrize("then", [torch.nan_to_num, lambda y: y.max(-1).indices])
+def test_no_tile_is_skipped_where_the_model_can_make_a_number_of_a_nan(rig, given, then):
+    """The first rows would get numbers from the kernel, and from `then` other ones than in eager."""
+
+    def model(q, k, v, mask):
+        key = torch.arange(TOKENS, device=q.device)
+        return then(attend(q, k, v, mask if given else key <= key[:, None]) * 2)
+
+    with backend(rig):
+        (patch,) = rig.patches(attention, model, *heads(), CAUSAL)
+    q, k, v, mask = rig.inputs(patch)
+    mask.copy_(CAUSAL)
+    v[:, :, -1] = torch.nan
+    assert rig.run(patch.with_config(SMALL | {"BM": 64}), [q, k, v, mask]).isnan().all()
+
+
 def test_variants_are_timed_under_the_masks_that_the_model_met(rig):
     def model(q, k, v, *masks):
         return [attend(q, k, v, masks[at]) for at in (0, 1, 1)]

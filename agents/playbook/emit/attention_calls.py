@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from kernelopt.agents.playbook.emit.proposal import Config, spec_of
-from kernelopt.agents.playbook.match.attention import SOFTMAX
+from kernelopt.agents.playbook.match.attention import SOFTMAX, hides_nan
 from kernelopt.agents.playbook.match.match import Match
 from kernelopt.agents.playbook.tiles.attention import FEW_KEYS, HALF_FEATURES, half_attention_configs
 from kernelopt.agents.playbook.tiles.gemm import FLASH_FEATURES, attention_configs
@@ -93,7 +93,7 @@ class Attending:
         keywords += f", bias={match.name(mask)}, hidden={hidden}" if mask else ""
         dense = not match.hiding and traced and not traced.plain and traced.share > _DENSE
         has_spans = mask and spec_of(mask).shape[-1:] == (n,) and n > _ONE_TILE and m > 1
-        skips = has_spans and not (dense or self.causal)
+        skips = has_spans and not (dense or self.causal or match.search.once(hides_nan))
         if skips and (configs := self._configs(spans=True)):
             yield Call(
                 f"{keywords}, spans=summary", (mask, f"mask_spans({match.name(mask)}, {hidden})"), configs

@@ -6,12 +6,12 @@ Both patterns capture `attention`, `queries`, `keys` and `values`, and what `MAS
 from collections.abc import Sequence
 
 from kernelopt.agents.playbook.emit.proposal import spec_of
-from kernelopt.agents.playbook.match.match import Match
+from kernelopt.agents.playbook.match.match import Match, Search
 from kernelopt.agents.playbook.match.pattern import Group, Many, Maybe, Op, Pattern, Sized, Through
 from kernelopt.agents.playbook.match.terms import ANY, gives, gpu_activation, read_by
-from kernelopt.ir.aten import Node
+from kernelopt.ir.aten import INPUT, Node
 from kernelopt.ir.masks import FUSED, HIDES, is_given, sources_of
-from kernelopt.ir.ops import name_of
+from kernelopt.ir.ops import SKIP_NAN, kind_of, name_of
 
 # What each gives for a row whose keys are all -inf.
 SOFTMAX = {"aten._softmax.default": "nan", "aten._safe_softmax.default": "0"}
@@ -19,6 +19,30 @@ SOFTMAX = {"aten._softmax.default": "nan", "aten._safe_softmax.default": "0"}
 
 def _hides(value: object) -> bool:
     return value == {"float": "-inf"} or (isinstance(value, float) and value <= HIDES)
+
+
+def hides_nan(search: Search) -> bool:
+    """Whether the model could make a number of a NaN from attention, as a comparison or `argmax` does.
+
+    Under a mask, torch spreads the NaN of a hidden key. A kernel that skips that key would change the number.
+    """
+    attended = False
+    for graph in search.brief.capture.graphs:
+        # After a graph break, any input may come from attention.
+        reached = {node.name for node in graph.nodes if attended and node.op == INPUT and _is_float(node)}
+        for node in graph.nodes:
+            attends = kind_of(node.op) == "attention" or name_of(node.op) == "bmm"
+            if (node.value and node.value.weight) or (not attends and reached.isdisjoint(node.operands)):
+                continue
+            if name_of(node.op) in SKIP_NAN or (node.value and not _is_float(node)):
+                return True
+            reached.add(node.name)
+            attended = True
+    return False
+
+
+def _is_float(node: Node) -> bool:
+    return bool(node.value and node.value.dtype.startswith(("float", "bfloat", "complex")))
 
 
 def _undoes_padding(match: Match) -> bool:
@@ -33,6 +57,8 @@ class _Unbuilt(Pattern):
     def match(self, so_far: Match, node: Node, place: str) -> Match | None:
         shape = so_far.index.graph.masks.get(node.name)
         if not (shape and shape.band and spec_of(node).weight):
+            return None
+        if shape.band != (None, None) and so_far.search.once(hides_nan):
             return None
         sources = sources_of(so_far.index, node)
         return None if any(map(is_given, sources)) else so_far.holding(sources, node, node)

@@ -10,6 +10,7 @@ from kernelopt.agents.playbook.match.attention import (
     PLAIN_MASK,
     SOFTMAX,
     fused_attention,
+    hides_nan,
     keeps_matrices,
     swap,
     written_attention,
@@ -154,7 +155,7 @@ def _written_out(match: Match) -> Offers:
             local[node.name] = local[node.operands[0]]
     functions.line(f"return {local[chain[-1].name]}")
 
-    mask = _skipping_mask(match.index, steps)
+    mask = None if match.search.once(hides_nan) else _skipping_mask(match.index, steps)
     forward = f"""out = attention(
     {match.name(match.q)}.reshape{(*lead, m, d)},
     {match.name(match.k)}.reshape{(*lead, d, n)}.mT,

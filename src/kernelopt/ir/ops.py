@@ -28,6 +28,8 @@ _KINDS = {
 }
 # What cuBLAS, cuDNN and fused attention run.
 VENDOR_KINDS = ("matmul", "convolution", "attention", "recurrent")
+# The ops that make a float of a NaN.
+SKIP_NAN = ("nan_to_num", "nansum", "nanmedian", "fmax", "fmin", "sign", "sgn", "heaviside")
 
 
 def name_of(op: str) -> str:

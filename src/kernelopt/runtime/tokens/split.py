@@ -14,6 +14,7 @@ import torch
 from torch import fx
 
 from kernelopt.compat.graphs import lazy_module
+from kernelopt.ir.ops import SKIP_NAN
 from kernelopt.runtime.compile.rewrite import ancestors, copied
 from kernelopt.runtime.compile.trace import Traced
 from kernelopt.runtime.tokens import rows
@@ -34,7 +35,6 @@ from kernelopt.runtime.tokens.layers import Layers, is_size, mask_of, rest_of, v
 
 aten = torch.ops.aten
 _PICKS = {"select", "slice", "index", "gather", "index_select"}
-_SKIP_NAN = {"nan_to_num", "nansum", "nanmedian", "fmax", "fmin", "sign", "sgn", "heaviside"}
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def split(traced: Traced) -> Split | None:
 def _hides_nan(node: fx.Node) -> bool:
     """Eager spreads a padded token's NaN. This op would make a number of it, which packing changes."""
     exact = _is_float(node) is False and any(map(_is_float, node.all_input_nodes))
-    return exact or op_of(node) in _SKIP_NAN
+    return exact or op_of(node) in SKIP_NAN
 
 
 def _is_float(node: fx.Node) -> bool | None:
