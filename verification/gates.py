@@ -272,7 +272,6 @@ def check_bundle(submission: Submission, survey: Survey) -> GateResult:
     if idle and (result.status != "failed" or any(seen.uncovered for seen in evidence.observations)):
         reason = f"{len(idle)} of the bundle's patches did not run, such as: {idle[0].description}"
         reason += f" ({result.reason})" if result.status == "failed" else ""
-        return result.model_copy(
-            update={"status": "failed", "reason": reason, "guilty": [p.id for p in idle]}
-        )
+        ids = [patch.id for patch in idle]
+        return result.model_copy(update={"status": "failed", "reason": reason, "guilty": ids, "idle": ids})
     return result

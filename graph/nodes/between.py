@@ -32,6 +32,11 @@ from kernelopt.verification.sweep import runnable
 # Each passage after the first is without the patches that failed the one before. The playbook's patches get
 # as many again once they are alone.
 _MOST_PASSAGES = 4
+_NO_PLACE = (
+    "It found no place at this size: its guard refuses it, another patch took its nodes, or its region is "
+    "another once sizes vary, as where it reads a mask or a slice of such a size. "
+    "List the sizes that you serve in --shapes."
+)
 
 
 def verify_between(
@@ -87,6 +92,7 @@ def verify_between(
         verdicts.append(Verdict(accepted=False, gates=skipped))
         notes.append(reason)
     notes += [_dropped(patch, dropped[patch.id]) for patch in offered if patch.id in dropped]
+    verdicts = list(map(_unless_idle, verdicts))
     failed = [gate.index for verdict in verdicts for gate in verdict.gates if gate.status == "failed"]
     shape = _shape(subject, verdicts[-1], standard, [patch.id for patch in general])
     return Between(
@@ -189,8 +195,19 @@ def _judged(
     return verdict
 
 
+def _unless_idle(verdict: Verdict) -> Verdict:
+    """Nobody said that a patch has a place between the shapes, so no gate has failed if it finds none."""
+    first = next((gate.index for gate in verdict.gates if gate.idle and gate.idle == gate.guilty), math.inf)
+    gates = [
+        gate if gate.index < first else GateResult.of(gate.index, "skipped", "a patch found no place here")
+        for gate in verdict.gates
+    ]
+    return verdict.model_copy(update={"gates": gates})
+
+
 def _dropped(patch: Patch, gate: GateResult) -> str:
-    return f"the {patch.family} patch by {patch.author} is left out. Gate {gate.index}: {gate.reason[:200]}"
+    why = _NO_PLACE if patch.id in gate.idle else f"Gate {gate.index}: {gate.reason[:200]}"
+    return f"the {patch.family} patch by {patch.author} is left out. {why}"
 
 
 def _shape(subject: Subject, verdict: Verdict, standard: str, patches: list[str]) -> ShapeResult:

@@ -117,13 +117,15 @@ class Summed(torch.nn.Module):
         return y.sum(-1), self.wider(x).sum(-1)
 
 
-def test_a_traced_patch_serves_the_sizes_between_although_its_views_name_them(tmp_path):
+@pytest.mark.parametrize("opaque", [False, True])
+def test_a_patch_serves_the_sizes_between_although_its_views_name_them(tmp_path, opaque):
     """It adds 1, so that the result shows where it ran."""
     model = Summed().eval()
     index = GraphIndex(trace_model(model, [torch.ones(3, 9, 4)])[0])
     inside = {"view", "addmm", "view_1", "amax", "copy", "sum_1"}
     region = index.enclose(inside).region
     source = (
+        f"OPAQUE = {opaque}\ndef prepare(bias, weight):\n    return bias + 0, weight + 0\n"
         "def forward(last, x, bias, weight):\n    y = x @ weight + bias\n"
         "    last.copy_(y.amax((0, 1)))\n    return y.sum(-1) + 1\n"
     )
@@ -162,6 +164,15 @@ def test_a_model_written_patch_never_costs_the_playbook_its_range(blamed, last, 
     assert sorted(between._left_out(offered, {}, verdict, last)) == out
     if not blamed:
         assert sorted(between._left_out(offered, {"rule": gate}, verdict, last)) == out
+
+
+@pytest.mark.parametrize(("guilty", "status"), [(["a"], "skipped"), (["a", "wrong"], "failed")])
+def test_a_patch_that_finds_no_place_between_the_shapes_fails_no_gate(guilty, status):
+    gate = GateResult.of(3, "failed", "it did not run", guilty=guilty, idle=["a"])
+    verdict = between._unless_idle(Verdict(accepted=False, gates=[GateResult.of(2, "passed", ""), gate]))
+    assert [each.status for each in verdict.gates] == ["passed", status] and not verdict.accepted
+    notes = [between._dropped(SimpleNamespace(id=key, family="f", author="me"), gate) for key in guilty]
+    assert ["--shapes" in note for note in notes] == [key == "a" for key in guilty]
 
 
 def test_a_range_that_fails_gives_up_its_launches_one_by_one():

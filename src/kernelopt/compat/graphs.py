@@ -4,7 +4,9 @@ Dynamo and Inductor take seconds to import, so each function imports what it nee
 """
 
 import contextlib
-from collections.abc import Callable, Sequence
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from types import CodeType
 from typing import Any
 
@@ -12,6 +14,31 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 
 from kernelopt.compat.tensors import tree_leaves
+
+
+def size_nodes(sizes: Sequence[Any], inputs: Sequence[Node], new: Mapping[Node, Node]) -> list[Any]:
+    """Works out symbolic sizes in a copy of a traced graph. Dynamo makes each symbol one of its `inputs`."""
+    from torch.utils._sympy.interp import sympy_interp
+    from torch.utils._sympy.reference import PythonReferenceAnalysis
+
+    def rounding(how: Any) -> Any:
+        return staticmethod(lambda x, _dtype: x.tracer.create_proxy("call_function", how, (x,), {}))
+
+    class Analysis(PythonReferenceAnalysis):
+        """With the steps of resampling and pooling, which torch's can't take on nodes."""
+
+        trunc_to_int, floor_to_int, ceil_to_int = map(rounding, (math.trunc, math.floor, math.ceil))
+        int_truediv = staticmethod(operator.truediv)
+
+    symbols = {
+        value.node.expr: torch.fx.Proxy(new[node])
+        for node in inputs
+        if isinstance(value := node.meta.get("val"), torch.SymInt)
+    }
+    found = (
+        size if isinstance(size, int) else sympy_interp(Analysis, symbols, size.node.expr) for size in sizes
+    )
+    return [size.node if isinstance(size, torch.fx.Proxy) else size for size in found]
 
 
 def would_merge(inputs: Sequence[Any], changed: Sequence[int]) -> bool:

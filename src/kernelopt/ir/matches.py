@@ -9,7 +9,7 @@ from kernelopt.ir.masks import sources_of
 from kernelopt.ir.schedule import conflict
 from kernelopt.records.guard import FIXED
 from kernelopt.records.patch import Patch
-from kernelopt.records.sources import is_opaque, resizes
+from kernelopt.records.sources import resizes
 
 # The second operands of pointwise ops.
 _BROADCAST_ARGUMENTS = {"other", "min", "max"}
@@ -70,11 +70,11 @@ def match_patches(
 
 
 def _at_any_size(index: GraphIndex, region: Region, source: str) -> Iterable[Cut]:
-    """A view may name a symbol if the results' sizes can be had without it: from the file, or by tracing."""
+    """A view may name a symbol. The gates show whether the patch follows that size."""
     if resizes(source) and not region.writes:
         return _resized(index, region)
     found = occurrences(index, region, symbolic=True)
-    if found or is_opaque(source) or not _sizes(region.nodes):
+    if found or not _sizes(region.nodes):
         return found
     loose = GraphIndex(index.graph.model_copy(update={"nodes": _without_view_sizes(index.graph.nodes)}))
     pattern = region.model_copy(update={"nodes": _without_view_sizes(region.nodes)})

@@ -27,6 +27,8 @@ class GateResult(Record):
     notes: list[str] = []
     # Ids of the patches at fault, where the gate can tell.
     guilty: list[str] = []
+    # Those of them that did not run.
+    idle: list[str] = []
     # The flags allow TF32, the original ran without it, and the candidate's error is only as small as TF32's.
     # On a GPU under precision `same`, the gate has then failed.
     only_as_tf32: bool = False

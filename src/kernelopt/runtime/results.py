@@ -25,10 +25,10 @@ def need_copies(results: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor])
     return found
 
 
-def op_schema(results: int, written: Sequence[int]) -> str:
+def op_schema(results: int, written: Sequence[int], further: str = "") -> str:
     """Of a patch as a custom op. It takes the inputs that it only reads as a list, and then the others."""
     state = "".join(f", Tensor(a{at}!) x{at}" for at in written)
-    return f"(Tensor[] inputs{state}) -> ({', '.join(['Tensor'] * results)})"
+    return f"(Tensor[] inputs{state}{further}) -> ({', '.join(['Tensor'] * results)})"
 
 
 def op_arguments(inputs: Sequence[Any], written: Sequence[int]) -> list[Any]:

@@ -8,6 +8,7 @@ import torch
 
 from kernelopt.compat.dispatcher import OpOverload
 from kernelopt.compat.inductor import call_as_is
+from kernelopt.errors import PatchError
 from kernelopt.records.sources import imports_triton, resizes
 from kernelopt.runtime.compile.patches import GraphPatch
 from kernelopt.runtime.compile.regions import reference
@@ -19,18 +20,20 @@ _library = torch.library.Library("kernelopt", "FRAGMENT")
 # An op can be defined only once in a process; it runs the latest load of its patch.
 _loaded: dict[str, GraphPatch] = {}
 _runs: dict[str, Run] = {}
+# Those of all results in a row, where only the graph knows them.
+_SIZES = ", *, SymInt[]? sizes=None"
 
 
 def custom_op(patch: GraphPatch) -> Callable[..., Any]:
     """The op's name holds the patch's digest, so Inductor's caches tell patched graphs apart."""
     name = f"patch_{patch.patch.id}{'_symbolic' if patch.symbolic else ''}"
     if name not in _loaded:
-        written, schema = patch.written, op_schema(len(patch.outputs), patch.written)
-        _library.define(f"{name}{schema}")
+        written = patch.written
+        _library.define(name + op_schema(len(patch.outputs), written, _SIZES * patch.symbolic))
         _library.impl(name, _implementation(name, written), "CompositeExplicitAutograd")
         torch.library.register_fake(
             f"kernelopt::{name}",
-            lambda *given: _fake(_loaded[name], patch_inputs(written, *given)),
+            lambda *given, sizes=None: _fake(_loaded[name], patch_inputs(written, *given), sizes),
             lib=_library,
         )
         call_as_is(getattr(torch.ops.kernelopt, name).default)
@@ -48,8 +51,11 @@ def runner_of(op: object) -> Callable[..., Any] | None:
 
 
 def _implementation(name: str, written: Sequence[int]) -> Callable[..., Any]:
-    def run(inputs: Sequence[torch.Tensor], *state: torch.Tensor) -> Any:
-        return _runs[name](patch_inputs(written, inputs, *state) if state else inputs)
+    def run(inputs: Sequence[torch.Tensor], *state: torch.Tensor, sizes: list[int] | None = None) -> Any:
+        results = _runs[name](patch_inputs(written, inputs, *state) if state else inputs)
+        if sizes and sizes != (got := [size for result in listed(results) for size in result.shape]):
+            raise PatchError(f"forward returned the sizes {got}, and the region returns {sizes}")
+        return results
 
     return run
 
@@ -74,11 +80,14 @@ def _run(patch: GraphPatch, inputs: Sequence[torch.Tensor]) -> Any:
     return returned(results)
 
 
-def _fake(patch: GraphPatch, inputs: list[torch.Tensor]) -> Any:
+def _fake(patch: GraphPatch, inputs: list[torch.Tensor], sizes: list[Any] | None) -> Any:
     kind = patch.region.output.device
     device = inputs[0].device if inputs and inputs[0].device.type == kind else kind
     shapes: list[Any] = [spec.shape for spec in patch.outputs]
-    if patch.symbolic and resizes(patch.patch.source):
+    if sizes is not None:
+        rest = iter(sizes)
+        shapes = [[next(rest) for _ in shape] for shape in shapes]
+    elif patch.symbolic and resizes(patch.patch.source):
         shapes = patch.module.result_shapes(*inputs[: len(patch.region.inputs)])
     elif patch.symbolic:
         count = len(patch.activations)

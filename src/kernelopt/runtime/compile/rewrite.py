@@ -10,11 +10,12 @@ import torch
 from torch import fx
 
 from kernelopt.compat.dispatcher import without_autocast
-from kernelopt.compat.graphs import lazy_module
+from kernelopt.compat.graphs import lazy_module, size_nodes
 from kernelopt.compat.tensors import storage_id
 from kernelopt.ir.aten import GraphIndex, TensorSpec
 from kernelopt.ir.matches import Match
 from kernelopt.ir.schedule import schedule
+from kernelopt.records.sources import resizes
 from kernelopt.runtime.calls import card_of, on_card_of
 from kernelopt.runtime.compile.finite import stays_finite
 from kernelopt.runtime.compile.opaque import custom_op
@@ -65,6 +66,8 @@ class _Site:
     weights: list[fx.Node]
     # Its results, then the new values of what it writes.
     ends: list[fx.Node]
+    # Its results' sizes, for an opaque patch whose region names a symbol and so can't be run to find them.
+    sizes: list[int | torch.SymInt] | None
 
 
 def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> Rewritten:
@@ -113,7 +116,8 @@ def rewrite(traced: Traced, matches: Sequence[Match], inputs: Sequence[Any]) -> 
             name, arguments = _registered(site.patch), [*map(new.__getitem__, site.activations), *weights]
             if site.patch.summarized is not None:
                 arguments.append(summary(name, [*site.activations, *site.weights][site.patch.summarized]))
-            call = graph.call_function(patched, (name, *arguments))
+            sized: Any = {} if site.sizes is None else {"sizes": size_nodes(site.sizes, placeholders, new)}
+            call = graph.call_function(patched, (name, *arguments), sized)
             new |= {
                 end: graph.call_function(operator.getitem, (call, at)) for at, end in enumerate(site.ends)
             }
@@ -167,7 +171,11 @@ def _sites(traced: Traced, matches: Sequence[Match]) -> dict[fx.Node, _Site]:
         patch = patches[match.patch.id]
         inputs, ends = ([nodes[name] for name in names] for names in (match.cut.inputs, match.cut.ends))
         count = len(patch.activations)
-        sites[ends[0]] = _Site(patch, inputs[:count], inputs[count:], ends)
+        read = (each.meta.get("val") for name in match.cut.nodes for each in nodes[name].all_input_nodes)
+        sizes = None
+        if patch.opaque and not resizes(match.patch.source) and torch.SymInt in map(type, read):
+            sizes = [size for end in ends[: len(patch.outputs)] for size in end.meta["val"].shape]
+        sites[ends[0]] = _Site(patch, inputs[:count], inputs[count:], ends, sizes)
     return sites
 
 
@@ -183,7 +191,7 @@ def summarized(name: str, tensor: torch.Tensor) -> Any:
     return _registry[name][0].module.shared_summary(tensor)
 
 
-def patched(name: str, *tensors: torch.Tensor) -> list[torch.Tensor]:
+def patched(name: str, *tensors: torch.Tensor, **sized: Any) -> list[torch.Tensor]:
     """The results, then the tensors that were written, which the graph reads from now on as the new values.
 
     Layout changes stay outside an opaque op, where Inductor fuses them into the kernel before.
@@ -193,7 +201,7 @@ def patched(name: str, *tensors: torch.Tensor) -> list[torch.Tensor]:
     inputs = [*patch.arrange(*tensors[:count]), *tensors[count:]]
     state = [inputs[at] for at in patch.written]
     if op:
-        return [*listed(op(*op_arguments(inputs, patch.written))), *state]
+        return [*listed(op(*op_arguments(inputs, patch.written), **sized)), *state]
     results = listed(patch.forward(*inputs))
     # A caller may overwrite a result, which must not reach a weight or state that later calls read.
     lasting = set(map(storage_id, [*inputs[count:], *state]))
