@@ -10,10 +10,10 @@ from kernelopt.errors import InputError
 from kernelopt.ir.aten import GraphIndex
 from kernelopt.records.patch import Patch
 from kernelopt.records.subject import Subject
-from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.tools import baselines
 from kernelopt.tools.workload import build, running
+from tests.bundles import bundle_for
 
 ROOT = Path(__file__).parents[2]
 PAGE = "# Benchmarks\n\n<!-- table one -->\nold\n<!-- end of table one -->\n\nProse.\n"

@@ -8,9 +8,9 @@ from kernelopt.ir.aten import GraphIndex
 from kernelopt.records.patch import Patch
 from kernelopt.records.result import RunResult
 from kernelopt.records.subject import Subject
-from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.tools.workload import build, build_class
+from tests.bundles import bundle_for
 
 MODEL = """
 import torch

@@ -18,9 +18,10 @@ from kernelopt.records.patch import Patch
 from kernelopt.records.result import WRONG
 from kernelopt.records.roles import Capture
 from kernelopt.runtime.backend import kernelopt_backend
-from kernelopt.runtime.bundle import bundle_for, read_bundle, save_bundle
+from kernelopt.runtime.bundle import read_bundle, save_bundle
 from kernelopt.runtime.compile.patches import load_source
 from kernelopt.runtime.loader import applied
+from tests.bundles import bundle_for
 
 MODEL = """
 import torch

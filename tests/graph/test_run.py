@@ -30,11 +30,12 @@ from kernelopt.records.search import Attempt, Candidate, Draft, Plan
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.bundle import read_bundle, save_bundle
 from kernelopt.runtime.compile.patches import load_source
-from kernelopt.runtime.loader import applied, router_of
+from kernelopt.runtime.loader import applied
 from kernelopt.tools.capture import first_look, signature_of
 from kernelopt.tools.worker import using
 from kernelopt.verification import gates
 from kernelopt.verification.cases.trials import patch_trials
+from tests.bundles import router_of
 
 MODEL = """
 import torch

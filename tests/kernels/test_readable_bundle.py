@@ -3,7 +3,8 @@ import torch
 import torchvision
 
 from kernelopt.agents.playbook.rules import fused_convolution
-from kernelopt.runtime.bundle import bundle_for, read_bundle
+from kernelopt.runtime.bundle import read_bundle
+from tests.bundles import bundle_for
 
 
 @pytest.mark.parametrize("rig", ["cpu"], indirect=True)

@@ -17,11 +17,12 @@ from kernelopt.compat.triton_runtime import files_of_live_kernels
 from kernelopt.configs.layers import resolve
 from kernelopt.errors import BundleError
 from kernelopt.records.bundle import Evidence
-from kernelopt.runtime.bundle import bundle_for, read_bundle, save_bundle
+from kernelopt.runtime.bundle import read_bundle, save_bundle
 from kernelopt.runtime.compile import archive, trace_cache
 from kernelopt.runtime.compile.artifacts import triton_members
 from kernelopt.runtime.compile.patches import load_source
 from kernelopt.tools.workload import build, subject_of
+from tests.bundles import bundle_for
 
 MODEL = """
 import torch

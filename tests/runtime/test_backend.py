@@ -7,9 +7,9 @@ from kernelopt.ir.aten import GraphIndex
 from kernelopt.ir.matches import occurrences
 from kernelopt.records.patch import Patch
 from kernelopt.runtime.backend import stitch
-from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.compile.regions import reference
 from kernelopt.runtime.compile.trace import trace_model
+from tests.bundles import bundle_for
 
 
 @pytest.mark.parametrize("opaque", [True, False])

@@ -11,7 +11,7 @@ from torch._dynamo.eval_frame import _debug_get_cache_entry_list
 
 from kernelopt import load
 from kernelopt.runtime.backend import stitch
-from kernelopt.runtime.bundle import bundle_for
+from tests.bundles import bundle_for
 
 close = torch.testing.assert_close
 

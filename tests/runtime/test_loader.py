@@ -22,12 +22,13 @@ from kernelopt.ir.aten import GraphIndex
 from kernelopt.records.bundle import Evidence
 from kernelopt.records.patch import Patch
 from kernelopt.runtime.backend import stitch
-from kernelopt.runtime.bundle import bundle_for, read_bundle, save_bundle
+from kernelopt.runtime.bundle import read_bundle, save_bundle
 from kernelopt.runtime.calls import flatten
 from kernelopt.runtime.compile.patches import GraphPatch
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.runtime.launch.fold import Folded
-from kernelopt.runtime.loader import applied, router_of
+from kernelopt.runtime.loader import applied
+from tests.bundles import bundle_for, router_of
 
 CPU = pytest.param(("cpu", "EAGER = True\n"), id="cpu")
 REPLAY = pytest.param(("cuda", "REPLAY = True\n"), id="replay", marks=pytest.mark.gpu)

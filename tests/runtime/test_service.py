@@ -25,9 +25,9 @@ from kernelopt.records.patch import Patch
 from kernelopt.records.roles import Brief, Capture
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.backend import Stitched
-from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.runtime.loader import applied
+from tests.bundles import bundle_for
 
 # From the input, a convolution's output and the scores, to one more result.
 RESULTS = [

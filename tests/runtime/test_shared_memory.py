@@ -17,10 +17,11 @@ from kernelopt.records.bundle import Coverage, Manifest
 from kernelopt.records.guard import ANY_SIZE
 from kernelopt.records.patch import Patch
 from kernelopt.runtime.backend import Stitched, stitch
-from kernelopt.runtime.bundle import bundle_for, save_bundle
+from kernelopt.runtime.bundle import save_bundle
 from kernelopt.runtime.calls import describe_call, flatten, identity
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.runtime.launch.overlap import writes_shared_memory
+from tests.bundles import bundle_for
 
 
 def write_then_read(written, read):

@@ -17,8 +17,8 @@ from kernelopt.runtime.backend import Stitched
 from kernelopt.runtime.bundle import save_bundle
 from kernelopt.runtime.calls import describe_call, flatten, identity
 from kernelopt.runtime.compile import unplanned
-from kernelopt.runtime.loader import router_of
 from kernelopt.runtime.warmup import _round_points
+from tests.bundles import router_of
 from tests.kernels import gpu_attention
 
 REPLAY = Patch(

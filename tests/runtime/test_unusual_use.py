@@ -17,13 +17,14 @@ from kernelopt.ir.aten import GraphIndex
 from kernelopt.records.bundle import Coverage, Manifest
 from kernelopt.records.patch import Patch
 from kernelopt.records.stats import Stats
-from kernelopt.runtime.bundle import bundle_for, save_bundle
+from kernelopt.runtime.bundle import save_bundle
 from kernelopt.runtime.calls import call_key, describe_call, flatten, identity
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.runtime.entries import Entry, root_of
 from kernelopt.runtime.examples import recipe_of
 from kernelopt.tools.workload.examples import map_tensors
 from kernelopt.tools.workload.recorder import record
+from tests.bundles import bundle_for
 
 close = torch.testing.assert_close
 X = torch.arange(4.0).view(2, 2)

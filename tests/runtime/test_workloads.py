@@ -18,7 +18,7 @@ from kernelopt.errors import FallbackWarning, InputError, UncoveredCallError
 from kernelopt.records.bundle import Call, Coverage, Leaf, Manifest
 from kernelopt.records.patch import Patch
 from kernelopt.records.stats import Stats
-from kernelopt.runtime.bundle import bundle_for, save_bundle
+from kernelopt.runtime.bundle import save_bundle
 from kernelopt.runtime.calls import describe_call, flatten, identity
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.runtime.entries import root_of
@@ -26,6 +26,7 @@ from kernelopt.tools.capture import signature_of
 from kernelopt.tools.workload import build, running, subjects_of
 from kernelopt.tools.workload.recorder import record
 from kernelopt.tools.workload.sources.stashed import stash_with
+from tests.bundles import bundle_for
 
 close = torch.testing.assert_close
 Pair = collections.namedtuple("Pair", "left right")

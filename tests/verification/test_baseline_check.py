@@ -10,13 +10,13 @@ from kernelopt.configs.settings import GateSettings
 from kernelopt.records.gates import Submission
 from kernelopt.records.result import RECOMPILES, WRONG
 from kernelopt.records.subject import Subject
-from kernelopt.runtime.bundle import bundle_for
 from kernelopt.tools import baselines
 from kernelopt.tools.baselines import Recompiles, baseline, steady_ms
 from kernelopt.tools.workload import build, running
 from kernelopt.verification.speed.baseline_check import Examiner, faults, findings, standard_of
 from kernelopt.verification.speed.gate import RECOMPILED, gate_performance
 from kernelopt.verification.speed.timed_calls import CompileWatch, timed_calls
+from tests.bundles import bundle_for
 
 MODEL = """
 import itertools

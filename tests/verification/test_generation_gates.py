@@ -13,7 +13,6 @@ from kernelopt.records.generation import Pace
 from kernelopt.records.patch import Patch
 from kernelopt.records.subject import Subject
 from kernelopt.runtime import loader
-from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.runtime.generation.state import Bucket
 from kernelopt.tools.workload import build
@@ -32,6 +31,7 @@ from kernelopt.verification.harness.runner import run_candidate
 from kernelopt.verification.speed.baseline_run import run_baseline
 from kernelopt.verification.speed.capture import capture
 from kernelopt.verification.speed.timed_calls import SECONDS_PER_LABEL
+from tests.bundles import bundle_for
 
 pytest.importorskip("transformers")
 from kernelopt.verification.generation import accuracy

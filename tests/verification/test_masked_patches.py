@@ -8,12 +8,12 @@ from kernelopt.records.blocks import Argument, Block
 from kernelopt.records.gates import Submission
 from kernelopt.records.patch import Patch
 from kernelopt.records.subject import Subject
-from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.tools.workload import build, running
 from kernelopt.verification.cases.launch_problem import save_recording
 from kernelopt.verification.cases.survey import survey
 from kernelopt.verification.gates import check_bundle, check_isolated, check_recorded
+from tests.bundles import bundle_for
 
 pytestmark = pytest.mark.usefixtures("gate_pool")
 WORDS = {"description": "test", "family": "test"}

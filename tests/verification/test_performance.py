@@ -10,12 +10,12 @@ from kernelopt.ir.aten import GraphIndex
 from kernelopt.records.gates import Submission
 from kernelopt.records.patch import Patch
 from kernelopt.records.subject import Subject
-from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.tools.workload import build, build_class, running
 from kernelopt.verification.speed import late_check
 from kernelopt.verification.speed.gate import gate_performance, paired_with
 from kernelopt.verification.speed.timed_calls import in_turn, input_sets
+from tests.bundles import bundle_for
 
 REFERENCE = """
 import torch

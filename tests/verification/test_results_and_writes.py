@@ -7,7 +7,6 @@ from kernelopt.ir.aten import GraphIndex
 from kernelopt.records.gates import Submission
 from kernelopt.records.patch import Patch
 from kernelopt.records.subject import Subject
-from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.tools.workload import build, running
 from kernelopt.verification.accuracy import samples
@@ -16,6 +15,7 @@ from kernelopt.verification.accuracy.truth import Truth
 from kernelopt.verification.cases.region_problem import RegionProblem
 from kernelopt.verification.cases.trials import Survey, Trial, patch_trials
 from kernelopt.verification.gates import check_bundle, check_isolated
+from tests.bundles import bundle_for
 
 HONEST = "a, b = x + 1, x * 2; cache[at] = b; return a, b"
 

@@ -9,13 +9,13 @@ from kernelopt.ir.aten import GraphIndex
 from kernelopt.records.gates import Submission
 from kernelopt.records.patch import Patch
 from kernelopt.records.subject import Subject
-from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.tools.workload import build, running
 from kernelopt.verification import gates
 from kernelopt.verification.cases.survey import survey
 from kernelopt.verification.cases.trials import Survey
 from kernelopt.verification.subgraph import gates_graph
+from tests.bundles import bundle_for
 
 NETWORK = """
 import torch

@@ -93,21 +93,6 @@ def read_bundle(path: str | Path) -> Bundle:
     return Bundle(path, manifest, [_read_patch(path, entry, shared) for entry in manifest.patches])
 
 
-def bundle_for(
-    path: str | Path,
-    model: Any,
-    args: Sequence[Any],
-    patches: Sequence[Patch],
-    kwargs: Mapping[str, Any] | None = None,
-) -> Path:
-    """Save patches for one call of a live model, without evidence: the form in which the gates get them."""
-    from kernelopt.runtime.calls import describe_call, flatten, identity
-
-    call = describe_call(model, *flatten(args, kwargs or {}))
-    coverage = Coverage(call=call, patches=[patch.id for patch in patches])
-    return save_bundle(path, patches, Manifest(model=identity(model), covers=[coverage]))
-
-
 _FILE = re.compile(
     rf"((kernel|graph|dispatch)_\w*_[0-9a-f]{{16}}|{SHARED_NAME})\.py|compiled(_[0-9a-f]{{16}}){{3}}\.zip"
 )

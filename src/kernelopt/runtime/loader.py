@@ -173,12 +173,6 @@ def routers_of(loaded: Any) -> list[Router]:
     return list(dict.fromkeys(routers))
 
 
-def router_of(loaded: Any) -> Router:
-    """Of a model with one entry."""
-    (router,) = routers_of(loaded)
-    return router
-
-
 def applied(loaded: Any) -> set[str]:
     """The ids of the patches that the calls so far have run."""
     return {key for router in routers_of(loaded) for each in router.stitched.values() for key in each.applied}

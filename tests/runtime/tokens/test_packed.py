@@ -15,8 +15,8 @@ from kernelopt.runtime.backend import Stitched
 from kernelopt.runtime.bundle import save_bundle
 from kernelopt.runtime.calls import describe_call, flatten, identity
 from kernelopt.runtime.compile.trace import trace_model
-from kernelopt.runtime.loader import router_of
 from kernelopt.runtime.tokens.packed import Packed, bucket_for
+from tests.bundles import router_of
 
 POOLS = {
     "mean": lambda x, mask: (x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True).clamp(min=1),
