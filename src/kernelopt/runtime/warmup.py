@@ -41,7 +41,8 @@ _CAPTURING_S = 60.0
 
 
 class _Unwarmed(Exception):
-    """The message says why."""
+    def __init__(self, reason: str, fix: str = "Make that call once.") -> None:
+        super().__init__(f"{reason}. {fix}")
 
 
 def warmup(loaded: Any, *, save: bool = False) -> list[Path]:
@@ -113,9 +114,7 @@ def _warm_entry(router: Router, start: Snapshot) -> None:
             try:
                 _warm(router, coverage.call, start, _PASSES)
             except _Unwarmed as cause:
-                message = (
-                    f"warmup left out {router.entry}{call_text(coverage.call)}: {cause}. Make that call once."
-                )
+                message = f"warmup left out {router.entry}{call_text(coverage.call)}: {cause}"
                 warnings.warn(message, FallbackWarning, stacklevel=4)
         for call in _calls_between(router):
             # A model need not take every size.
@@ -127,7 +126,8 @@ def _warm_entry(router: Router, start: Snapshot) -> None:
 
 def _warm(router: Router, call: Call, start: Snapshot, passes: int) -> None:
     if call.training != router.owner.training:
-        raise _Unwarmed(f"the model is not in {'training' if call.training else 'eval'} mode")
+        mode, switch = ("training", "train") if call.training else ("eval", "eval")
+        raise _Unwarmed(f"the model is not in {mode} mode", f"Call model.{switch}() first.")
     tensors = [*router.owner.parameters(), *router.owner.buffers()]
     on_gpu = any(leaf.shape is not None and leaf.kind.startswith("cuda") for leaf in call.leaves)
     card = next((each.device for each in tensors if each.is_cuda), torch.device("cuda" if on_gpu else "cpu"))
