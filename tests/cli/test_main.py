@@ -49,3 +49,9 @@ def test_a_reader_may_stop_early():
 def test_the_summary_says_how_to_call_the_result(fields, needed):
     subject = Subject(model="resnet18", device="cuda", **fields)
     assert summary(RunResult(status="optimized", device="card", subject=subject, bundle="b")).endswith(needed)
+
+
+def test_a_model_without_its_flag_gets_a_hint(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["run", "model.py"])
+    assert "write --model model.py" in capsys.readouterr().err

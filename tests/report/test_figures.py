@@ -29,6 +29,7 @@ def test_the_headline_compares_with_the_fastest_baseline(run_result, changes, te
 
 def test_calls_back_to_back_and_peak_memory_stand_beside_single_calls(run_result, tmp_path):
     result = run_result(
+        subject={"model": "m", "device": "cuda"},
         latency_ms={"eager": 4, "compile": 2, "compile_best": 1.5, "optimized": 1},
         baselines_ms={"eager": 4, "default": 2, "reduce-overhead": 1.5, "default+freezing": 1.6},
         back_to_back_ms={"optimized": 0.8, "default": 1.8, "reduce-overhead": 1.2, "default+freezing": 0.72},
@@ -45,6 +46,13 @@ def test_calls_back_to_back_and_peak_memory_stand_beside_single_calls(run_result
     ]
     page = write_run_report(result, tmp_path).read_text()
     assert all(text in page for text in ("0.90×", figure(0.72, "ms"), figure(2000, "MiB")))
+
+
+def test_no_time_is_shown_twice(run_result, tmp_path):
+    times = {"eager": 6, "compile": 2, "compile_best": 2, "optimized": 1}
+    result = run_result(latency_ms=times, best_mode="default", back_to_back_ms={"optimized": 1, "default": 2})
+    assert summary(result).count("2.000 ms") == 1
+    assert "back to back" not in write_run_report(result, tmp_path).read_text()
 
 
 def test_figures_keep_three_digits():

@@ -48,7 +48,12 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             module.add_arguments(command)
             command.add_argument("--json", action="store_true", help="print JSON alone on stdout")
             command.set_defaults(handler=module.main)
-    return parser.parse_args(words)
+    arguments, unknown = parser.parse_known_args(words)
+    if unknown:
+        unnamed = arguments.command == "run" and not (arguments.model or unknown[0].startswith("-"))
+        hint = f". To name a model, write --model {unknown[0]}" * unnamed
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+    return arguments
 
 
 @contextmanager

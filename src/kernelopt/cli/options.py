@@ -9,8 +9,8 @@ if TYPE_CHECKING:
 _SWITCHES = {
     "playbook": "leave out the built-in rules and kernels, so that only --llm and memory propose patches",
     "ncu": "profile without Nsight Compute",
-    "memory": "neither read nor write the experience memory",
-    "meltdown": "never force a replan",
+    "memory": "neither use nor add to what earlier runs learned",
+    "meltdown": "let the planner repeat its ideas, instead of banning those that keep coming back",
     "beam": "keep only the best candidate between rounds",
 }
 
@@ -61,12 +61,12 @@ def add_run_options(parser: argparse.ArgumentParser, *, model: bool = True) -> N
 
 def _add_search_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("search").add_argument
-    add("--out", metavar="DIR", help="the folder for results")
-    add("--effort", choices=["quick", "standard", "deep"], help="default: standard")
-    add("--preset", choices=["paper"], help="the method as published")
+    add("--out", metavar="DIR", help="the folder for results (default: under runs/)")
+    add("--effort", choices=["quick", "standard", "deep"], help="how much to try (default: standard)")
+    add("--preset", choices=["paper"], help="the method of the KernelOPT paper; it needs --llm")
     add("--budget", dest="budget_s", metavar="TIME", help="stop searching after this long, such as 10m")
     add("--patches", metavar="KINDS", help="some of kernel,graph,dispatch (default: all)")
-    add("--rules", metavar="NAMES", help="use only these families of the playbook")
+    add("--rules", metavar="NAMES", help="use only these built-in rules, such as matmul,attention")
     add(
         "--keep-vendor-calls",
         action="store_true",
@@ -79,10 +79,21 @@ def _add_search_options(parser: argparse.ArgumentParser) -> None:
         default=None,
         help="optimize an hf: model's generate(); --shapes may set batch and context",
     )
-    add("--shapes", nargs="+", action="extend", metavar="NAME=N,N", help="such as batch=1,8,32 seq=128,512")
+    add(
+        "--shapes",
+        nargs="+",
+        action="extend",
+        metavar="NAME=N,N",
+        help="the sizes that the bundle must serve, such as batch=1,8,32 seq=128,512",
+    )
     add("--workers", dest="workers.count", type=int, metavar="N", help="worker processes")
     add("--sandbox", dest="workers.sandbox", choices=["auto", "on", "off"], help="run workers in bubblewrap")
-    add("--memory", dest="memory.path", metavar="FILE", help="the experience memory's database")
+    add(
+        "--memory",
+        dest="memory.path",
+        metavar="FILE",
+        help="the SQLite file in which runs keep what they learn",
+    )
 
 
 def _add_llm_options(parser: argparse.ArgumentParser) -> None:

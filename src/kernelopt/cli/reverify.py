@@ -8,8 +8,8 @@ from kernelopt.cli.output import emit
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle", metavar="BUNDLE", help="a bundle's folder, or the run folder that holds it")
     parser.add_argument("--model", metavar="NAME|FILE.py", help="the bundle's model, if it has moved")
-    parser.add_argument("--weights", metavar="FILE", help="the weights to verify with")
-    parser.add_argument("--inputs", metavar="FILE", help="the inputs to verify with")
+    parser.add_argument("--weights", metavar="FILE", help="the model's weights, if they have moved")
+    parser.add_argument("--inputs", metavar="FILE", help="the example inputs, if they have moved")
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -28,7 +28,7 @@ def gate_lines(gates: list[GateResult], plain: bool = False) -> list[str]:
     """With `plain`, the verdict of the paper's rule stands beside each."""
     beside = {gate.index: f" (the plain rule: {gate.plain})" for gate in gates if plain and gate.plain}
     return [
-        f"  gate {gate.index} {gate.name}: {gate.status}{beside.get(gate.index, '')}. {gate.reason}"
+        f"  gate {gate.index} {gate.name} {gate.status}{beside.get(gate.index, '')}: {gate.reason}"
         for gate in gates
     ]
 
@@ -57,11 +57,9 @@ def _generation(measured: Generation) -> list[str]:
 def _timings(result: RunResult) -> list[str]:
     times = result.latency_ms
     standard, best = result.measured_against, result.best_mode or ""
-    rows = [
-        ("eager", "eager", times.eager),
-        (_standard(standard), standard, times.compile),
-        (f"its best mode, {best}", best, times.compile_best),
-    ]
+    rows = [("eager", "eager", times.eager), (_standard(standard), standard, times.compile)]
+    if best != standard:
+        rows.append((f"its best mode, {best}", best, times.compile_best))
     listed = [mode for _, mode, _ in rows]
     rows += [
         (f"best back to back, {mode}", mode, ms) for mode, ms in result.compared.items() if mode not in listed
@@ -71,7 +69,8 @@ def _timings(result: RunResult) -> list[str]:
         if (result.patches if result.subject.is_step else result.status == "optimized")
         else None
     )
-    bursts, peaks = result.back_to_back_ms, result.peak_bytes
+    # On a CPU a call has ended when it returns, so calls back to back would only repeat the first column.
+    bursts, peaks = result.back_to_back_ms if result.subject.device != "cpu" else {}, result.peak_bytes
 
     def cells(ms: float | None, own_ms: float | None) -> str:
         gain = f"{ms / own_ms:>8.2f}x" if ms and own_ms else ""
@@ -104,8 +103,8 @@ def _timings(result: RunResult) -> list[str]:
     return lines
 
 
-def _further(shape: ShapeResult) -> str:
-    bursts, peak = shape.back_to_back_ms, shape.peak_bytes.get(OPTIMIZED)
+def _further(shape: ShapeResult, device: str) -> str:
+    bursts, peak = shape.back_to_back_ms if device != "cpu" else {}, shape.peak_bytes.get(OPTIMIZED)
     gain = f", {bursts[shape.measured_against] / bursts[OPTIMIZED]:.2f}x back to back" if bursts else ""
     return gain + (f", {peak / 2**20:,.0f} MiB" if peak else "")
 
@@ -114,7 +113,7 @@ def _shapes(result: RunResult) -> list[str]:
     return [
         f"  {shape.label}: {shape.status}, {shape.speedup:.2f}x"
         + (f" over {mode_name(shape.measured_against)}" if shape.measured_against != "default" else "")
-        + _further(shape)
+        + _further(shape, result.subject.device)
         + (f", failed gate {shape.failure.index}" if shape.failure else "")
         + (f" ({shape.speedup_cautious:.2f}x by the search's timings)" if shape.speedup_cautious else "")
         for shape in result.shapes

@@ -30,7 +30,7 @@ def main(arguments: argparse.Namespace) -> int:
         (file,) = warmup(load_bundle(build_root(subject), bundle), save=True)
     size = file.stat().st_size
     text = (
-        f"Saved {file} ({size / 1e6:.1f} MB). On this card and torch version, the bundle now starts from it."
+        f"Saved {file} ({size / 1e3:,.0f} kB). On this card and torch version, the bundle now starts from it."
     )
     emit(arguments, {"file": str(file), "bytes": size}, text)
     return 0
