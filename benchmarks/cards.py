@@ -30,7 +30,7 @@ from kernelopt.records.sources import finer_variants, imports_triton, variants
 from kernelopt.records.subject import Machine, Subject
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.tools.inductor.blocks import parse_blocks
-from kernelopt.tools.triton.compiler import call_on_blanks
+from kernelopt.tools.triton_compile import call_on_blanks
 
 CARDS = ("sm_80", "sm_89", "sm_90", "sm_100", "sm_120")
 # The group of Inductor's recorded kernels, as the kernel rules rewrite them.

@@ -19,7 +19,7 @@ from kernelopt.compat.attributes import replaced
 from kernelopt.records.subject import Machine
 from kernelopt.tools.triton.binary import registers_and_spills
 from kernelopt.tools.triton.card import stand_in_driver
-from kernelopt.tools.triton.compiler import cubin_of
+from kernelopt.tools.triton_compile import cubin_of
 
 # How each feature shows in Triton's IR, and which cards have it.
 FEATURES: dict[str, tuple[str, Callable[[Machine], bool]]] = {

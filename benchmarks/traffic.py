@@ -18,7 +18,7 @@ from kernelopt.records.subject import Subject
 from kernelopt.tools.baselines import with_room
 from kernelopt.tools.device import gpu_lock, timer
 from kernelopt.tools.device.frames import with_frame_room
-from kernelopt.tools.triton.compiler import has_triton
+from kernelopt.tools.triton_compile import has_triton
 from kernelopt.tools.workload import Built, build, running
 
 OURS = "kernelopt"

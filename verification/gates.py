@@ -17,7 +17,7 @@ from kernelopt.records.patch import Patch
 from kernelopt.records.sources import imports_triton, prepares
 from kernelopt.records.subject import Machine, Subject
 from kernelopt.runtime.bundle import read_bundle
-from kernelopt.tools.triton.compiler import compile_patch, has_triton
+from kernelopt.tools.triton_compile import compile_patch, has_triton
 from kernelopt.tools.worker import JobFailed, Pool, current_pool
 from kernelopt.tools.workload import tf32_flags
 from kernelopt.verification.accuracy.judge import JUDGE_PEAKS, judge

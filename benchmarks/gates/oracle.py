@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from kernelopt.records.base import Record
-from kernelopt.tools.triton.compiler import interpreting
+from kernelopt.tools.triton_compile import interpreting
 
 PAD = 8192
 MARK = 77

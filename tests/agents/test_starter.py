@@ -48,7 +48,7 @@ def test_a_regions_starting_patch_computes_and_writes_what_it_does():
 @pytest.mark.parametrize("name", ["partitions", "template"])
 def test_a_kernels_starting_patch_writes_what_inductors_does(name):
     pytest.importorskip("triton")
-    from kernelopt.tools.triton.compiler import interpreting
+    from kernelopt.tools.triton_compile import interpreting
 
     recorded = Path(__file__).parents[1] / "recorded" / f"{name}.py"
     blocks = [block for block in parse_blocks(recorded.read_text()) if block.kind == "TRITON_GENERATED"]

@@ -13,10 +13,8 @@ import kernelopt
 SOURCE = Path(kernelopt.__file__).parent
 # Their job is to stand in for parts of Triton, so moving their imports would only hide what they rely on.
 TRITON_ADAPTERS = {
-    *(
-        f"tools/triton/{name}.py"
-        for name in ("binary", "card", "compiler", "configs", "interpreter", "numerics")
-    ),
+    *(f"tools/triton/{name}.py" for name in ("binary", "card", "configs", "interpreter", "numerics")),
+    "tools/triton_compile.py",
     "verification/harness/autotuner.py",
     "verification/harness/bounds.py",
 }

@@ -19,7 +19,7 @@ from kernelopt.runtime.compile.regions import reference
 from kernelopt.runtime.compile.trace import trace_model
 from kernelopt.runtime.results import listed
 from kernelopt.tools.inductor.launches import blank
-from kernelopt.tools.triton.compiler import has_triton, interpreting
+from kernelopt.tools.triton_compile import has_triton, interpreting
 
 # As shares of the largest result.
 TOLERANCES = {dtype: torch.finfo(dtype).eps for dtype in (torch.float16, torch.bfloat16)}

@@ -21,7 +21,7 @@ from kernelopt.records.patch import Patch
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.backend import Stitched
 from kernelopt.runtime.compile.trace import trace_model
-from kernelopt.tools.triton.compiler import compile_patch
+from kernelopt.tools.triton_compile import compile_patch
 from kernelopt.verification.accuracy.judge import judge
 from kernelopt.verification.cases.region_problem import RegionProblem
 from kernelopt.verification.cases.trials import Trial, patch_trials

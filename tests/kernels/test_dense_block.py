@@ -6,7 +6,7 @@ from torch import nn
 
 from kernelopt.agents.playbook.rules import fused_convolution
 from kernelopt.runtime.compile.patches import GraphPatch
-from kernelopt.tools.triton.compiler import dry_run
+from kernelopt.tools.triton_compile import dry_run
 from kernelopt.verification.static.rules import refusals
 
 

@@ -7,7 +7,7 @@ from torch import nn
 from kernelopt.agents.playbook.rules import standalone_convolution
 from kernelopt.records.sources import constants
 from kernelopt.runtime.compile.patches import GraphPatch
-from kernelopt.tools.triton.compiler import dry_run
+from kernelopt.tools.triton_compile import dry_run
 
 
 @pytest.mark.parametrize(

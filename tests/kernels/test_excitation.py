@@ -9,7 +9,7 @@ from kernelopt.records.guard import ANY_SIZE
 from kernelopt.runtime.compile import opaque
 from kernelopt.runtime.compile.patches import GraphPatch
 from kernelopt.runtime.compile.regions import reference
-from kernelopt.tools.triton.compiler import dry_run
+from kernelopt.tools.triton_compile import dry_run
 from kernelopt.verification.static.rules import refusals
 
 

@@ -28,7 +28,7 @@ from kernelopt.records.subject import Subject
 from kernelopt.report.folders import read_result, read_summary
 from kernelopt.runtime.bundle import read_bundle, save_bundle
 from kernelopt.runtime.loader import applied
-from kernelopt.tools.triton.compiler import interpreting
+from kernelopt.tools.triton_compile import interpreting
 from kernelopt.tools.workload import build, unpickler
 
 CODER_REPLY = """```json

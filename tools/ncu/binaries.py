@@ -12,7 +12,7 @@ from kernelopt.runtime.compile.patches import function_of, load_source
 from kernelopt.tools.device import gpu_lock
 from kernelopt.tools.inductor.launches import blank_launch, tuned_launch
 from kernelopt.tools.ncu.replay import NUMBERS, Binary, Pointer, Replay
-from kernelopt.tools.triton.compiler import CompiledLaunch, compiled_launches, cubin_of
+from kernelopt.tools.triton_compile import CompiledLaunch, compiled_launches, cubin_of
 
 
 def _pointer(tensor: torch.Tensor) -> Pointer:

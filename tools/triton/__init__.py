@@ -1,1 +1,1 @@
-"""Triton's compiler and interpreter, with or without a GPU."""
+"""Triton's interpreter, and the parts from which `tools/triton_compile.py` compiles without a GPU."""

@@ -15,7 +15,7 @@ from triton.runtime.jit import JITFunction
 
 from kernelopt.errors import PatchError
 from kernelopt.tools.triton.card import compiler_driver, limits_of
-from kernelopt.tools.triton.compiler import cubin_of
+from kernelopt.tools.triton_compile import cubin_of
 
 _run = JITFunction.run
 

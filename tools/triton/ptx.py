@@ -6,7 +6,7 @@ from kernelopt.records.blocks import Block
 from kernelopt.records.patch import Patch
 from kernelopt.records.subject import Machine, Subject
 from kernelopt.tools.device.gpu_lock import shared
-from kernelopt.tools.triton.compiler import call_on_blanks, card_for, compiled_launches
+from kernelopt.tools.triton_compile import call_on_blanks, card_for, compiled_launches
 from kernelopt.tools.workload import running
 
 

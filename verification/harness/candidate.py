@@ -10,7 +10,7 @@ from kernelopt.records.gates import Submission
 from kernelopt.records.sources import imports_triton
 from kernelopt.records.subject import Subject
 from kernelopt.runtime.loader import load
-from kernelopt.tools.triton.compiler import interpreting
+from kernelopt.tools.triton_compile import interpreting
 from kernelopt.tools.workload import Built, build_class
 from kernelopt.verification.harness.checks import Check
 from kernelopt.verification.static.rules import read_source

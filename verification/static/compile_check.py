@@ -11,7 +11,7 @@ from kernelopt.records.gates import GateResult
 from kernelopt.records.patch import Patch
 from kernelopt.records.sources import imports_triton
 from kernelopt.records.subject import Machine, Subject
-from kernelopt.tools.triton.compiler import card_for, dry_run
+from kernelopt.tools.triton_compile import card_for, dry_run
 from kernelopt.tools.workload import Built, build, build_class, running, tf32_flags
 from kernelopt.tools.workload.examples import tensors_in
 from kernelopt.verification.accuracy.numerics import OpRecorder

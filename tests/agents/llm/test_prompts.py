@@ -151,7 +151,7 @@ def test_the_contracts_examples_are_allowed_and_right(agents, server, kind, devi
 
     from kernelopt.records.sources import variants
     from kernelopt.runtime.compile.patches import load_source
-    from kernelopt.tools.triton.compiler import interpreting
+    from kernelopt.tools.triton_compile import interpreting
     from kernelopt.verification.static.rules import refusals
 
     brief = changed(BRIEF, subject=changed(BRIEF.subject, device=device))

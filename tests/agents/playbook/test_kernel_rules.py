@@ -18,7 +18,7 @@ from kernelopt.runtime.compile.patches import load_source
 from kernelopt.tools.inductor.blocks import parse_blocks
 from kernelopt.tools.inductor.indices import over_parts, replace_expressions, without_redundancy
 from kernelopt.tools.inductor.launches import original_launch
-from kernelopt.tools.triton.compiler import compile_patch, interpreting
+from kernelopt.tools.triton_compile import compile_patch, interpreting
 
 pytest.importorskip("triton")
 

@@ -12,7 +12,7 @@ from transformers.generation import logits_process as kinds
 
 from kernelopt.compat.dynamo import compile_lock
 from kernelopt.runtime.generation import choice, draws
-from kernelopt.tools.triton.compiler import interpreting
+from kernelopt.tools.triton_compile import interpreting
 
 TOP_K, TOP_P = kinds.TopKLogitsWarper, kinds.TopPLogitsWarper
 

@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from kernelopt.runtime.tokens.attention import by_kernel, ranged_attention
-from kernelopt.tools.triton.compiler import has_triton, interpreting
+from kernelopt.tools.triton_compile import has_triton, interpreting
 
 needs_triton = pytest.mark.skipif(not has_triton(), reason="needs Triton")
 

@@ -18,7 +18,7 @@ from kernelopt.runtime.compile.patches import load_source
 from kernelopt.tools.inductor.blocks import parse_blocks
 from kernelopt.tools.inductor.launches import blank_launch, copied, original_launch
 from kernelopt.tools.inductor.program import program_of
-from kernelopt.tools.triton.compiler import compile_patch, interpreting
+from kernelopt.tools.triton_compile import compile_patch, interpreting
 
 pytest.importorskip("triton")
 pytestmark = pytest.mark.skipif(not torch.version.cuda, reason="needs a CUDA build of torch, but no GPU")

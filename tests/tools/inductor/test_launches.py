@@ -8,7 +8,7 @@ from kernelopt.runtime.backend import stitch
 from kernelopt.tools.inductor.blocks import parse_blocks
 from kernelopt.tools.inductor.capture import blocks_of
 from kernelopt.tools.inductor.launches import blank_launch, copied, original_launch, record_launch
-from kernelopt.tools.triton.compiler import interpreting
+from kernelopt.tools.triton_compile import interpreting
 from kernelopt.tools.workload import Built
 
 RECORDED = Path(__file__).parents[2] / "recorded"

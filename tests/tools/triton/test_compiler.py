@@ -3,7 +3,7 @@ import torch
 
 from kernelopt.errors import PatchError
 from kernelopt.runtime.compile.patches import load_source
-from kernelopt.tools.triton.compiler import dry_run, interpreting
+from kernelopt.tools.triton_compile import dry_run, interpreting
 
 triton = pytest.importorskip("triton")
 tl = pytest.importorskip("triton.language")

@@ -5,7 +5,7 @@ from kernelopt.errors import PatchError
 from kernelopt.ir.aten import INPUT, Node, Region, TensorSpec
 from kernelopt.records.patch import Patch
 from kernelopt.runtime.compile.patches import GraphPatch
-from kernelopt.tools.triton.compiler import dry_patch, interpreting
+from kernelopt.tools.triton_compile import dry_patch, interpreting
 
 pytest.importorskip("triton")
 

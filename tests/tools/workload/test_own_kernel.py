@@ -13,7 +13,7 @@ from kernelopt.records.roles import Brief, Capture
 from kernelopt.runtime.compile.patches import GraphPatch
 from kernelopt.runtime.compile.regions import reference
 from kernelopt.runtime.compile.trace import trace_model
-from kernelopt.tools.triton.compiler import interpreting
+from kernelopt.tools.triton_compile import interpreting
 from kernelopt.tools.workload import build, short_name, subject_of
 from kernelopt.verification.static.rules import refusals
 
