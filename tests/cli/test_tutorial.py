@@ -17,8 +17,8 @@ from kernelopt.ir.aten import GraphIndex
 from kernelopt.records.roles import Brief, Capture
 from kernelopt.records.subject import Subject
 from kernelopt.runtime import graph_backend
-from kernelopt.runtime.bundle import bundle_for
 from kernelopt.runtime.compile.trace import trace_model
+from tests.bundles import bundle_for
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
