@@ -78,7 +78,7 @@ class Context:
         # A replay must start as its original did, and would count that run's lessons twice.
         remembers = settings.use.memory and not settings.llm.replay
         self.memory = Memory(settings.memory, settings.search.sharper) if remembers else None
-        self._offers: dict[int, list[Patch]] = {}
+        self._offers: dict[tuple[str, int], list[Patch]] = {}
         self.playbook = Playbook(
             settings.rules if settings.use.playbook else [], settings.effort == "deep", self.recalled
         )
@@ -160,12 +160,12 @@ class Context:
             untimed = brief.subject.device == "cpu" and imports_triton(rule.source)
             return is_offered(brief, rule.replaces_vendor) and not (written_again or untimed)
 
-        if self.memory and brief.round not in self._offers:
+        # A call that turns out not to be searchable has asked already, and leaves its round to the next.
+        key = brief.subject.model_dump_json(), brief.round
+        if self.memory and key not in self._offers:
             blocks = None if "graph" in brief.kinds else best.blocks
-            self._offers[brief.round] = self.memory.library.offers(
-                brief.capture, blocks, self.run_id, allowed
-            )
-        return self._offers.get(brief.round, [])
+            self._offers[key] = self.memory.library.offers(brief.capture, blocks, self.run_id, allowed)
+        return self._offers.get(key, [])
 
     def recalls(self) -> bool:
         """Whether the library has rules to offer. That may add rounds, which a replay must have too."""

@@ -8,6 +8,7 @@ import torch
 from kernelopt.agents.playbook.roles import Playbook
 from kernelopt.configs.cards import known_card
 from kernelopt.configs.layers import resolve
+from kernelopt.graph.context import Context
 from kernelopt.graph.nodes.joint import after_joint, joint_attempt
 from kernelopt.graph.nodes.offers import try_offers
 from kernelopt.graph.nodes.steps import brief
@@ -102,3 +103,12 @@ def test_a_round_repeats_no_evaluation_that_was_made_beside_the_baselines(captur
         if plan.kind == "graph"
     ]
     assert len(tried) == early == sum(map(len, found)) > 4
+
+
+def test_two_calls_that_ask_in_one_round_get_their_own_offers_from_the_library():
+    context = Context()
+    context.settings, context.run_id, context._offers = resolve({}), "run", {}
+    context.memory = SimpleNamespace(library=SimpleNamespace(offers=lambda capture, *_: [capture]))
+    for name in "encode", "decode":
+        asked = SimpleNamespace(round=1, kinds=("graph",), capture=name, subject=Subject(model=name))
+        assert context.recalled(asked, None) == [name]
