@@ -29,3 +29,29 @@ def test_uneven_scales_cancel_in_a_convolution_with_as_many_outputs_as_inputs(ki
         assert problem.load(Trial(style="uneven", seed=1, weights=1))
         assert problem.inputs[0].abs().max() > 1e6
         assert problem.reference().abs().max() < 100
+
+
+@pytest.mark.parametrize(
+    ("dtype", "read", "is_whole"),
+    [
+        (torch.uint8, lambda codes: codes >> 4, True),
+        (torch.int32, lambda codes: codes.t() & 15, True),
+        (torch.int8, lambda codes: codes.float(), True),
+        (torch.uint8, lambda codes: codes.bool(), False),
+        (torch.int64, lambda codes: 1 << codes, False),
+    ],
+)
+@torch.no_grad()
+def test_quantized_weights_are_drawn_with_all_their_bits(dtype, read, is_whole):
+    class Layer(torch.nn.Module):
+        def forward(self, x):
+            return x * read(self.codes)
+
+    layer = Layer()
+    layer.register_buffer("codes", torch.ones(64, 64, dtype=dtype))
+    (graph,) = trace_model(layer, [torch.randn(64, 64)])
+    problem = RegionProblem(GraphIndex(graph).cut(node.name for node in graph.nodes).region, "cpu")
+    problem.load(Trial(style="signed", seed=1, weights=1))
+    low, high = map(int, problem.inputs[1].aminmax())
+    limits = torch.iinfo(dtype)
+    assert high - low > 0.99 * (limits.max - limits.min) if is_whole else (low, high) == (0, 1)

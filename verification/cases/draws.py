@@ -25,8 +25,9 @@ UNEVEN = {torch.float16: 2.0**5}
 class Domain:
     scale: float = 1.0
     positive: bool = False
-    # Integers lie in [0, bound).
+    # Integers lie in [0, bound), or with `packed` anywhere in their type's range.
     bound: int = 2
+    packed: bool = False
     # They say where to write, so no two are equal. With `wraps`, they may count from the end.
     positions: bool = False
     wraps: bool = False
@@ -71,6 +72,9 @@ def fan_in_scale(tensor: Tensor) -> float:
 
 def fill(tensor: Tensor, domain: Domain, style: Style, generator: torch.Generator) -> None:
     flat = span(torch.view_as_real(tensor) if tensor.is_complex() else tensor)
+    if domain.packed:
+        flat.view(torch.uint8).random_(generator=generator)
+        return
     if not flat.is_floating_point():
         flat.random_(0, domain.bound, generator=generator)
         if domain.positions:

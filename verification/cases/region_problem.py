@@ -9,7 +9,7 @@ from torch import Tensor
 
 from kernelopt.ir.aten import Node, Region, TensorSpec, refs
 from kernelopt.ir.masks import mask_inputs
-from kernelopt.ir.ops import is_view, name_of
+from kernelopt.ir.ops import is_view, kind_of, name_of
 from kernelopt.runtime.compile.regions import reference
 from kernelopt.tools.inductor.launches import blank
 from kernelopt.verification.accuracy.handover import named_tensors
@@ -32,6 +32,7 @@ from kernelopt.verification.cases.trials import Trial
 # Like a view's, the result of these lies in a domain when their operand does.
 _CARRIERS = {"clone", "_to_copy", "add", "repeat"}
 _ROOTS = {"sqrt", "rsqrt", "log", "log2", "log10", "log1p"}
+_SHIFTS = {"__rshift__", "__lshift__", "bitwise_right_shift", "bitwise_left_shift"}
 # Their result is not defined when two indices are equal.
 _OVERWRITERS = {"index_copy", "index_put", "scatter"}
 
@@ -84,6 +85,16 @@ def _room(region: Region, index: str, bound: int) -> int:
     return max(1, (bound - 1 - added) // len(inputs) + 1)
 
 
+def _is_quantized(user: Node, argument: str, passed: str, specs: dict[str, TensorSpec | None]) -> bool:
+    """Whether this use takes an integer's bits apart, or computes with all of a byte's values."""
+    if (spec := specs[passed]) is None:
+        return False
+    if _op(user) in _SHIFTS or user.op == "aten.bitwise_and.Scalar":
+        return argument == "self" and "int" in spec.dtype
+    widens = spec.weight and user.value is not None and "float" in user.value.dtype
+    return spec.dtype in ("int8", "uint8") and (widens or kind_of(user.op) == "matmul")
+
+
 def domain_of(region: Region, node: Node, tensor: Tensor) -> Domain:
     assert node.value is not None
     specs = {other.name: other.value for other in (*region.inputs, *region.nodes)}
@@ -98,6 +109,7 @@ def domain_of(region: Region, node: Node, tensor: Tensor) -> Domain:
         positions = any(_op(user) in _OVERWRITERS and not user.args.get("accumulate") for user in users)
         return Domain(
             bound=min((_room(region, passed, bound) for (_, _, passed), bound in indexed), default=2),
+            packed=not indexed and any(_is_quantized(*use, specs) for use in uses),
             positions=positions,
             wraps=positions
             and all(_op(user) == "index_put" for user in users)
