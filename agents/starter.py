@@ -4,13 +4,15 @@ import ast
 import textwrap
 
 from kernelopt.ir.aten import Node, Region
-from kernelopt.ir.ops import kind_of
+from kernelopt.ir.ops import kind_of, name_of
 from kernelopt.records.blocks import Block
 from kernelopt.records.search import Target
 from kernelopt.records.subject import Device
 from kernelopt.tools.inductor.kernel import TritonKernel
 
 _OWN_KERNEL = "kernelopt.standalone.default"
+# The static rules refuse these ops' names.
+_OPERATORS = {"__rshift__": ">>", "__lshift__": "<<", "__and__": "&", "__or__": "|", "__xor__": "^"}
 _KERNEL_HEAD = """import triton
 import triton.language as tl
 from torch._inductor.runtime import triton_helpers
@@ -55,6 +57,9 @@ def _line(node: Node) -> str:
     if node.op in ("aten.view.default", "aten._unsafe_view.default"):
         # Outside Inductor, its operand may have other strides than were recorded.
         return f"{node.name} = {node.operands[0]}.reshape({node.args['size']})  # {node.value}"
+    if operator := _OPERATORS.get(name_of(node.op)):
+        left, right = (each["ref"] if isinstance(each, dict) else each for each in node.args.values())
+        return f"{node.name} = {left} {operator} {right}  # {node.value}"
     return node.line()
 
 

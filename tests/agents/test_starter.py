@@ -25,7 +25,7 @@ class Cached(torch.nn.Module):
     def forward(self, x):
         y = self.norm(x).masked_fill(x > 1, float("-inf")).softmax(-1)
         self.cache.add_(y)
-        return y.t().reshape(-1) * torch.arange(24), x.t()
+        return y.t().reshape(-1) * (torch.arange(24) >> 1 << 2 & 7), x.t()
 
 
 def test_a_regions_starting_patch_computes_and_writes_what_it_does():
