@@ -49,6 +49,11 @@ def _node_us(node: Node, values: dict[str, TensorSpec | None], capture: Capture)
     given = [arg["ref"] for arg in node.args.values() if isinstance(arg, dict) and "ref" in arg]
     operands = [spec for name in given if (spec := values.get(name))]
     flops = product_flops(node.op, operands, node.value, bool(node.args.get("transposed")))
+    if kind_of(node.op) == "recurrent" and "params" in node.args:
+        # Each matrix of each layer meets one vector for each step of each sample.
+        weights = (values[name] for name in refs(node.args["params"]))
+        tokens = operands[0].numel // operands[0].shape[-1]
+        flops = 2 * tokens * sum(each.numel for each in weights if each and len(each.shape) == 2)
     if flops is None:
         elements = 0 if is_view(node.op) else max((spec.numel for spec in operands), default=0)
         return _arithmetic_us(elements, capture.machine.peak_tflops.get("float32"))
@@ -56,7 +61,7 @@ def _node_us(node: Node, values: dict[str, TensorSpec | None], capture: Capture)
         queries, keys = (each.shape[-2] for each in operands[:2])
         seen = sum(min(at + 1, keys) for at in range(queries))
         flops = flops * seen // max(1, queries * keys)
-    tf32 = capture.cudnn_tf32 if kind_of(node.op) == "convolution" else capture.matmul_tf32
+    tf32 = capture.cudnn_tf32 if kind_of(node.op) in ("convolution", "recurrent") else capture.matmul_tf32
     return _arithmetic_us(flops, _peak(capture.machine, operands[0].dtype, True, tf32))
 
 

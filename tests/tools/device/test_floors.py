@@ -114,3 +114,12 @@ def test_of_a_cache_only_the_stored_rows_count():
         writes={"cache": "v0"},
     )
     assert region_floor_us(region, Capture(machine=GPU, graphs=[], eager_ms=1)) == pytest.approx(8)
+
+
+def test_a_recurrent_layer_is_bound_by_its_products():
+    shapes = {"x0": (500, 10, 100), "w0": (600, 100), "w1": (600, 200), "w2": (600,)}
+    inputs = [Node(name=name, op=INPUT, value=spec(*shape)) for name, shape in shapes.items()]
+    args = {"input": {"ref": "x0"}, "params": [{"ref": name} for name in ("w0", "w1", "w2")]}
+    region = Region(inputs=inputs, nodes=[Node(name="v0", op="aten.gru.input", args=args, value=spec(1))])
+    capture = Capture(machine=GPU, graphs=[], eager_ms=1, cudnn_tf32=False)
+    assert region_floor_us(region, capture) == pytest.approx(2 * 5000 * 600 * 300 / 50e6)
