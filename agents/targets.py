@@ -2,16 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 from kernelopt.ir.aten import CONSTANT, GETITEM, INPUT, WRITE_BACK, GraphIndex, Node, Region
 from kernelopt.ir.matches import occurrences
 from kernelopt.ir.ops import kind_of, name_of
+from kernelopt.ir.packed_weights import unpacking
 from kernelopt.records.roles import Capture
 from kernelopt.records.search import Candidate, Target
 from kernelopt.tools.device.floors import region_floor_us
 
 _MOST_MASKS = 3
 _SMALL_GRAPH = 16
+# Views and unrolled loops lengthen a graph that is still one operation on a few tensors.
+_FEW_TENSORS, _LONGEST_OPERATION = 16, 1024
 _LONGEST_CHAIN = 8
 
 
@@ -70,24 +74,22 @@ def region_target(region: Region, indexes: Sequence[GraphIndex], capture: Captur
 def graph_targets(capture: Capture) -> list[Target]:
     """Each costly op with the cheap ones after it, and a small graph as a whole. Highest floor first."""
     indexes = [GraphIndex(graph) for graph in capture.graphs]
-    regions = {}
+    regions = []
     for index in indexes:
         operations = [node for node in index.graph.nodes if node.op not in (INPUT, CONSTANT)]
-        groups = [operations] if len(operations) <= _SMALL_GRAPH and index.graph.pure else []
+        has_few_tensors = len(index.find(INPUT)) <= _FEW_TENSORS
+        if index.graph.pure and len(operations) <= (_LONGEST_OPERATION if has_few_tensors else _SMALL_GRAPH):
+            with suppress(ValueError):
+                regions.append(index.enclose(node.name for node in operations).region)
         covered: set[str] = set()
         for node in operations:
             if _is_anchor(node) and node.name not in covered:
-                groups.append(_chain(index, node))
-                covered.update(member.name for member in groups[-1])
-        for group in groups:
-            try:
-                region = index.cut(node.name for node in group).region
-            except ValueError:
-                continue
-            regions[region.fingerprint] = region
-    targets = [
-        region_target(region, indexes, capture) for region in regions.values() if not region.output.weight
-    ]
+                names = [member.name for member in [*unpacking(index, node), *_chain(index, node)]]
+                covered.update(names)
+                with suppress(ValueError):
+                    regions.append(index.cut(names).region)
+    distinct = {region.fingerprint: region for region in regions if not region.output.weight}
+    targets = [region_target(region, indexes, capture) for region in distinct.values()]
     return sorted(targets, key=lambda target: -(target.floor_us or 0.0))
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from kernelopt.ir.aten import CONSTANT, GETITEM, INPUT, AtenGraph, GraphIndex, Node, Region, TensorSpec
+from kernelopt.ir.packed_weights import unpacking
 from kernelopt.ir.schedule import conflict
 
 _NEUTRAL = {"dilation": 1, "padding": 0, "output_padding": 0, "groups": 1, "alpha": 1, "beta": 1}
@@ -15,6 +16,7 @@ class Listing:
         for node in graph.nodes:
             if node.value.weight if node.value else node.operands and self.weights.issuperset(node.operands):
                 self.weights.add(node.name)
+        self.weights -= {step.name for node in graph.nodes for step in unpacking(self.index, node)}
 
     def lines(self, marks: dict[str, str]) -> list[str]:
         """One line a node. Weights appear by shape. An op with one used result goes by that name."""

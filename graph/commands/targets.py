@@ -10,7 +10,7 @@ from kernelopt.graph.commands.names import named, targets_at, view_of
 from kernelopt.graph.interrupts import Caller
 from kernelopt.graph.nodes.root import SERVED_EAGERLY
 from kernelopt.graph.saved_run import Place, saved_run, settings_of
-from kernelopt.prompts.render import clip, floor_text, microseconds, short_name
+from kernelopt.prompts.render import clip, estimate_tokens, floor_text, microseconds, short_name
 from kernelopt.records.search import Target
 from kernelopt.records.tries import ListedTarget, Standing, Targets
 from kernelopt.tools.worker import side_by_side
@@ -31,7 +31,7 @@ def targets(
             names = wanted[folder]
             for place, target in (pair for name in names for pair in named(run, name, at)):
                 listed.append(one := _in_full(place, target))
-                starter = f"```python\n{one.starting_patch}```" if one.starting_patch else _NO_STARTER
+                starter = _starter_text(one)
                 texts.append(f"# {target.id} of {_title(place)}\n{one.brief}\n## Starting patch\n{starter}")
             for place in () if names else run.places(at):
                 found, standing, text = _overview(place)
@@ -46,6 +46,14 @@ def alone_us(view: View, target: Target) -> float | None:
     serving = {patch.id for patch in view.candidate.patches if patch.fingerprint == target.fingerprint}
     times = [time.time_us for one in view.attempts for time in one.variants if time.patch in serving]
     return min(filter(None, times), default=None)
+
+
+def _starter_text(target: ListedTarget) -> str:
+    if not target.starting_patch:
+        return _NO_STARTER
+    if target.kind == "graph" and estimate_tokens(target.starting_patch) > _GRAPH_TOKENS:
+        return "It is the reference above, named `forward`. The JSON has it as `starting_patch`."
+    return f"```python\n{target.starting_patch}```"
 
 
 def _title(place: Place) -> str:
