@@ -55,7 +55,8 @@ def _node_us(node: Node, values: dict[str, TensorSpec | None], capture: Capture)
         tokens = operands[0].numel // operands[0].shape[-1]
         flops = 2 * tokens * sum(each.numel for each in weights if each and len(each.shape) == 2)
     if flops is None:
-        elements = 0 if is_view(node.op) else max((spec.numel for spec in operands), default=0)
+        only_moves = is_view(node.op) or name_of(node.op) in ("clone", *_STORED)
+        elements = 0 if only_moves else max((spec.numel for spec in operands), default=0)
         return _arithmetic_us(elements, capture.machine.peak_tflops.get("float32"))
     if node.args.get("is_causal"):
         queries, keys = (each.shape[-2] for each in operands[:2])

@@ -123,3 +123,9 @@ def test_a_recurrent_layer_is_bound_by_its_products():
     region = Region(inputs=inputs, nodes=[Node(name="v0", op="aten.gru.input", args=args, value=spec(1))])
     capture = Capture(machine=GPU, graphs=[], eager_ms=1, cudnn_tf32=False)
     assert region_floor_us(region, capture) == pytest.approx(2 * 5000 * 600 * 300 / 50e6)
+
+
+@pytest.mark.parametrize("op", ["clone", "copy", "slice_scatter"])
+def test_a_copy_takes_no_arithmetic(op):
+    slow = GPU.model_copy(update={"peak_tflops": {"float32": 1e-3}})
+    assert floor_us(f"aten.{op}.default", [(1000, 1000)], (1000, 1000), on=slow) == pytest.approx(8)
