@@ -122,7 +122,7 @@ def _shapes(result: RunResult) -> list[str]:
 
 def _changes(result: RunResult) -> list[str]:
     groups = Counter((patch.kind, patch.family, patch.author, patch.library_rule) for patch in result.patches)
-    vendor = Counter(call for patch in result.patches for call in patch.replaces_vendor)
+    vendor = Counter(call for patch in result.patches for call in dict.fromkeys(patch.replaces_vendor))
     lines = [
         f"  {count} {kind} patch{'es' * (count > 1)}: {family} ({author})"
         + (f", from the library's rule {rule}" if rule else "")
