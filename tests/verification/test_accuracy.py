@@ -85,16 +85,3 @@ def test_an_error_that_other_draws_of_the_original_share_is_owed_to_no_witness()
     assert expected.owed_to_witnesses(got) == (2**-10, 0)
     expected.pooled = 2**-10
     assert expected.owed_to_witnesses(got) is None
-
-
-def test_a_row_is_allowed_the_share_of_error_that_the_original_has_on_other_draws():
-    truth = torch.tensor([[10.0], [0.1]], dtype=torch.float64).expand(2, 64)
-
-    def passes(row, error, pooled):
-        got = truth.clone()
-        got[row, 5] += error
-        return Expected(truth.float(), truth, pooled=pooled).mismatch(got) is None
-
-    assert passes(0, 5, pooled=2) and not passes(0, 5, pooled=1)
-    assert passes(1, 0.05, pooled=2) and not passes(1, 0.07, pooled=2)
-    assert passes(1, 0.009, pooled=0.1) and not passes(1, 0.011, pooled=0.1)

@@ -272,8 +272,7 @@ class Expected:
             )
         got = self._capped(got.double())
         binding = self.binding & (got.isfinite() | ~self.leaks)
-        allowed = self._allowed_for(got)
-        found = values_mismatch(got, self.truth, self._widened(allowed), binding, lenience)
+        found = values_mismatch(got, self.truth, self._widened(self._allowed_for(got)), binding, lenience)
         if found or got.ndim == 0 or got.shape[-1] < ROW_LENGTH or got.numel() == 0:
             return found
         rows, size = self._rows()
@@ -281,7 +280,7 @@ class Expected:
         suspect = rows & ~self.masked & ((got - self.truth).abs() > FACTOR * noise + ROW_SHARE * size)
         flushed = self._flushed(got)
         suspects, zeros = fetched([suspect.any(), flushed.sum()])
-        if suspects and (found := self._row_mismatch(got, rows, size, noise, allowed)):
+        if suspects and (found := self._row_mismatch(got, rows, size, noise)):
             return found
         if zeros < 4:
             return None
@@ -297,16 +296,12 @@ class Expected:
         long = (~self.masked).sum(-1, keepdim=True) >= ROW_LENGTH
         return sound.all(-1, keepdim=True) & long & (size > 16 * torch.finfo(self.dtype).tiny), size
 
-    def _row_mismatch(
-        self, got: Tensor, rows: Tensor, size: Tensor, noise: Tensor, whole: float
-    ) -> Mismatch | None:
-        """A wrong row can hide beside large ones. `whole` is what the whole output is allowed."""
+    def _row_mismatch(self, got: Tensor, rows: Tensor, size: Tensor, noise: Tensor) -> Mismatch | None:
+        """A wrong row can hide beside large ones."""
         # One row's own error is a single draw, so what the worse rows suffer is granted to all.
         shares = (noise / size)[rows]
         usual = float(shares.kthvalue(max(1, round(0.99 * len(shares)))).values)
         allowed = FACTOR * torch.maximum(noise, usual * size) + ROW_SHARE * size
-        # Other draws may have shown the original to be further off than this one does, as a recurrence is.
-        allowed = torch.maximum(allowed, size * whole / self.scale) if self.scale else allowed
         binding = rows & got.isfinite() & ~self.masked
         found = values_mismatch(got, self.truth, allowed.expand_as(got), binding, STRICT)
         return found and Mismatch(found.index, f"its row is small and wrong: {found.text}")
