@@ -11,7 +11,7 @@ import pytest
 from kernelopt.cli.main import main
 from kernelopt.configs.settings import MemorySettings
 from kernelopt.graph import saved_run
-from kernelopt.graph.commands import release
+from kernelopt.graph.commands import release, targets
 from kernelopt.graph.commands.tries import Source
 from kernelopt.graph.nodes import finalists
 from kernelopt.graph.store.lock import held
@@ -227,3 +227,11 @@ def test_a_second_command_waits_for_the_first(tmp_path):
         order.append("first")
     thread.join()
     assert order == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "lines", "shown"), [("graph", 10, True), ("graph", 5000, False), ("kernel", 5000, True)]
+)
+def test_a_long_starting_patch_that_repeats_the_reference_is_left_to_the_json(kind, lines, shown):
+    source = "x = x + 1\n" * lines
+    assert (source in targets._starter_text(SimpleNamespace(kind=kind, starting_patch=source))) == shown

@@ -127,3 +127,10 @@ def test_a_best_mode_that_was_timed_only_alone_is_named_in_the_run_and_the_batch
     assert (run.unpaired, run.latency_ms.compile_best) == (True, 1.4)
     assert "reduce-overhead, could be timed only alone" in run.notes[0]
     assert any("of L1/10 could be timed only alone" in note for note in batch_of(run_without(), run).notes)
+
+
+def test_a_patch_that_replaces_one_vendor_call_many_times_counts_once():
+    run = run_without()
+    patch = run.patches[0].model_copy(update={"replaces_vendor": ["aten.convolution"] * 7})
+    text = summary(run.model_copy(update={"patches": [patch]}))
+    assert "1 of them replaces the vendor's aten.convolution" in text
