@@ -197,8 +197,8 @@ def test_two_batches_are_compared_problem_by_problem(bench, write_models, capsys
     expected = {
         "count": 3,
         "ratio": 2 ** (2 / 3),
-        "low": 2 ** ((2 - 4.303) / 3),
-        "high": 2 ** ((2 + 4.303) / 3),
+        "low": 2 ** ((2 - 4.302653) / 3),
+        "high": 2 ** ((2 + 4.302653) / 3),
     }
     assert comparison["overall"]["compile"] == pytest.approx(expected)
     assert (comparison["only_first"], comparison["settings"]) == (["4"], {"seed": [0, 1]})
