@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from kernelopt.agents.playbook import dispatch
 from kernelopt.errors import InputError
@@ -45,8 +46,7 @@ def verify_between(
     """The patches that the range admits serve it, if they pass the gates there."""
     largest = max(finished, key=lambda one: one.result.latency_ms.compile or one.result.latency_ms.eager or 0)
     general = [patch for patch in largest.patches if patch.region and patch.guard != FIXED]
-    # A workload's shapes are buckets of generation, each of which serves all that it holds.
-    shapes = context.settings.shapes if context.subject.call is None else {}
+    shapes = _range_ends(context)
     probes = probe_sizes(shapes, general, largest.result.subject.sizes) if shapes else []
     general += _launches(state, context, finished) if probes and not manifest.unsound_compile else []
     if not (general and probes):
@@ -108,13 +108,18 @@ def verify_between(
 
 def unserved_range(context: Context, finished: list[Finished]) -> list[str]:
     """The note for a run in which `verify_between` had nothing to try."""
-    shapes = context.settings.shapes if context.subject.call is None else {}
+    shapes = _range_ends(context)
     if not (shapes and any(one.patches for one in finished) and probe_sizes(shapes, [], {})):
         return []
     return [
         "Only the listed shapes get patches, since none that won at the largest serves other sizes. "
         "List every size that you serve in --shapes."
     ]
+
+
+def _range_ends(context: Context) -> Mapping[str, Sequence[int]]:
+    """A workload has none: its shapes are buckets of generation, each of which serves all that it holds."""
+    return context.settings.shapes if context.subject.call is None else {}
 
 
 def _launches(state: State, context: Context, finished: list[Finished]) -> list[Patch]:
