@@ -20,6 +20,18 @@ from kernelopt.verification.generation import accuracy, speed
 PARTS = {"patch": 2, "step": 3, "generate": 3, "step's time": 4, "generate's time": 4}
 
 
+def judged(subject, workers):
+    given = {
+        "submission": Submission(subject=subject, bundle="bundle"),
+        "gate_settings": GateSettings(),
+        "machine": known_card(None),
+        "blocks": [],
+        "standard": "default",
+    }
+    with using(SimpleNamespace(size=workers)):
+        return subgraph.gates_graph.invoke(given)["verdict"]
+
+
 @pytest.mark.parametrize("failing", [None, *PARTS])
 def test_each_part_runs_once_and_any_failure_rejects(failing, monkeypatch):
     ran, together = [], threading.Barrier(len(PARTS), timeout=20)
@@ -56,16 +68,7 @@ def test_each_part_runs_once_and_any_failure_rejects(failing, monkeypatch):
         prompt=2,
         sizes={"batch": 1, "context": 8},
     )
-    given = {
-        "gate_settings": GateSettings(),
-        "machine": known_card(None),
-        "blocks": [],
-        "standard": "default",
-    }
-    with using(SimpleNamespace(size=2)):
-        verdict = subgraph.gates_graph.invoke(
-            given | {"submission": Submission(subject=subject, bundle="bundle")}
-        )["verdict"]
+    verdict = judged(subject, workers=2)
     assert sorted(ran) == sorted(PARTS)
     passed = PARTS[failing] - 1 if failing else 4
     assert [gate.status for gate in verdict.gates] == (
@@ -89,14 +92,6 @@ def test_any_finalists_timing_runs_beside_gate_2_and_counts_only_after_it(status
     monkeypatch.setattr(gates, "check_isolated", meeting(GateResult.of(2, status, "")))
     monkeypatch.setattr(gates, "check_bundle", lambda *_: GateResult.of(3, "passed", ""))
     monkeypatch.setattr(step_timing, "gate_performance", meeting((GateResult.of(4, "passed", ""), timed)))
-    submission = Submission(subject=Subject(model="resnet50", device="cuda"), bundle="bundle")
-    given = {
-        "gate_settings": GateSettings(),
-        "machine": known_card(None),
-        "blocks": [],
-        "standard": "default",
-    }
-    with using(SimpleNamespace(size=3)):
-        verdict = subgraph.gates_graph.invoke(given | {"submission": submission})["verdict"]
+    verdict = judged(Subject(model="resnet50", device="cuda"), workers=3)
     assert not together.broken
     assert (verdict.accepted, verdict.speed) == ((True, timed) if status == "passed" else (False, None))
